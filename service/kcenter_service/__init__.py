@@ -1,0 +1,1 @@
+"""The kcenter service: a log of events in, centres over HTTP out."""

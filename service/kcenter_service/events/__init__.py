@@ -1,0 +1,1 @@
+"""What a log record means: decoding, validation and routing of events."""

@@ -1,0 +1,28 @@
+"""The JSON form of an event, and the limits on its parts."""
+
+from typing import Literal
+
+import msgspec
+
+DEFAULT_STREAM = "default"
+STREAM_NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}"
+MAX_DIMENSION = 16_384
+MAX_LABEL_CHARACTERS = 1_024
+MAX_PAYLOAD_BYTES = 256 * 1024
+MAX_SECONDS_AHEAD = 3_600.0
+
+
+class Event(msgspec.Struct, gc=False, omit_defaults=True):
+    """One change to a stream. Times are epoch numbers or ISO 8601 text."""
+
+    op: Literal["insert", "delete", "renew"] = "insert"
+    stream: str | None = None
+    id: int | str | None = None
+    coords: list[float] | None = None
+    lon: float | None = None
+    lat: float | None = None
+    timestamp: float | str | None = None
+    expires_at: float | str | None = None
+    ttl: float | None = None
+    group: int | str | None = None
+    payload: msgspec.Raw = msgspec.Raw()
