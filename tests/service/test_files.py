@@ -1,0 +1,195 @@
+import gzip
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from kcenter_service.events.schema import Event
+from kcenter_service.files import EventFile, FileError
+
+CLEAN = "id,timestamp,ttl,lon,lat,group\n1,100,60,-73.98,40.75,north\na2,101,0.5,2.5,48,7\n"
+EVENTS = [
+    Event(id=1, timestamp=100.0, ttl=60.0, lon=-73.98, lat=40.75, group="north"),
+    Event(id="a2", timestamp=101.0, ttl=0.5, lon=2.5, lat=48.0, group=7),
+]
+
+
+def read(source: str | bytes | Path, coords: Sequence[str] | None = None) -> list[Event]:
+    with EventFile(source.encode() if isinstance(source, str) else source, coords) as file:
+        return [event for batch in file.batches() for event in batch]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.rstrip(),
+        "\ufeff" + CLEAN,
+        *(CLEAN.replace(",", separator) for separator in (";", "\t", "|", " , ")),
+        *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", ",\n", "\n\n  \n,,,,,\n,,\n")),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",north", ', "north"'),
+        CLEAN.replace("id,timestamp,ttl,lon,lat", "ID, Time Stamp ,TTL,Lng,LATITUDE"),
+        "Orders, by hour,,,,\n\nTime,2024-01-31\n" + CLEAN,
+        "sep=,\n" + CLEAN,
+    ],
+)
+def test_file_as_people_save_it_gives_the_clean_events(text: str) -> None:
+    assert read(text) == EVENTS
+
+
+def test_columns_report_each_role_and_what_is_ignored() -> None:
+    with EventFile(b"Expires At,Lng,Lat,note\n") as file:
+        assert file.columns == {
+            "expires_at": ["Expires At"],
+            "lon": ["Lng"],
+            "lat": ["Lat"],
+            "ignored": ["note"],
+        }
+
+
+@pytest.mark.parametrize("text", ["lon,lat", "lon,lat\n", "lon,lat\n\n \n\u00a0,\n"])
+def test_header_alone_gives_no_events(text: str) -> None:
+    assert read(text) == []
+
+
+def test_columns_without_a_role_are_the_position() -> None:
+    text = "id,start_lon,start_lat,end_lon,end_lat\n0,1,2,3,4.5\n"
+    assert read(text) == [Event(id=0, coords=[1, 2, 3, 4.5])]
+
+
+def test_named_coords_keep_their_order_and_outrank_roles() -> None:
+    assert read("lon,X,time,label\n1,2,3,a\n", ["time", "x"]) == [Event(coords=[3, 2])]
+
+
+def test_unknown_coords_name_lists_the_header() -> None:
+    with pytest.raises(FileError, match=r"--coords names 'z'.*: x, y"):
+        read("x,y\n1,2\n", ["x", "z"])
+
+
+@pytest.mark.parametrize("name", ["order_id", "orderID", "Unnamed: 0", "", "created_at", "Label"])
+def test_column_that_is_plainly_no_coordinate_asks_for_coords(name: str) -> None:
+    text = f"{name},x,y\n0,1,2\n"
+    with pytest.raises(FileError, match=r"column 1 .* --coords"):
+        read(text)
+    assert read(text, ["x", "y"]) == [Event(coords=[1, 2])]
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [("-7", -7), ("007", "007"), ("-0", "-0"), ("0x10", "0x10"), ("NA", "NA"), ("", None)],
+)
+def test_ids_stay_as_typed(cell: str, value: int | str | None) -> None:
+    assert [event.id for event in read(f"id,x\n{cell},1\n{2**62 + 1},1\n")] == [value, 2**62 + 1]
+
+
+def test_operations_and_payloads_encode_as_the_service_reads_them() -> None:
+    text = 'op,stream,id,x,payload\n,s,1,2,"{""a"":\n 1}"\nInsert,,2,3,NaN\nDELETE,,1,,\n'
+    assert msgspec.json.Encoder().encode_lines(read(text)).splitlines() == [
+        b'{"stream":"s","id":1,"coords":[2.0],"payload":{"a":1}}',
+        b'{"id":2,"coords":[3.0],"payload":"NaN"}',
+        b'{"op":"delete","id":1}',
+    ]
+
+
+def test_deletions_need_no_position_columns() -> None:
+    assert read("op,id\ndelete,4\n") == [Event(op="delete", id=4)]
+
+
+@pytest.mark.parametrize(
+    ("text", "coords"),
+    [
+        ("x;y\n1,234;0,5", [1.234, 0.5]),
+        ("x;y\n1.234;0.5", [1.234, 0.5]),
+        ("x,y\n1.234,2", [1.234, 2]),
+        ("x;y;z\n1.234,5;1\u00a0234,5;−2,125", [1234.5, 1234.5, -2.125]),
+        ('x,y\n"1,234.5",1e3', [1234.5, 1000]),
+    ],
+)
+def test_number_spellings_are_read_when_the_file_settles_them(
+    text: str, coords: list[float]
+) -> None:
+    assert read(text) == [Event(coords=coords)]
+
+
+def test_degrees_have_no_thousands() -> None:
+    assert read("lon;lat\n2,352;48,857\n") == [Event(lon=2.352, lat=48.857)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["2024-01-31 08:30:00"], ["2024-01-31T08:30:00"]),
+        (["2024-01-31T08:30+01:00", "2024-01-31"], ["2024-01-31T08:30+01:00", "2024-01-31"]),
+        (["2024/1/31 8:30 UTC", "01.02.2024"], ["2024-01-31T08:30Z", "2024-02-01"]),
+        (["Jan 31, 2024 12:05 am", "1-Feb-2024 1:00 PM"], ["2024-01-31T00:05", "2024-02-01T13:00"]),
+        (["01/02/2024", "13/02/2024"], ["2024-02-01", "2024-02-13"]),
+        (["01/02/2024", "02/13/2024"], ["2024-01-02", "2024-02-13"]),
+        (["Never", "12,5", "", "2024-01-31"], ["never", 12.5, None, "2024-01-31"]),
+    ],
+)
+def test_times_become_numbers_or_iso_text(cells: list[str], values: list[object]) -> None:
+    text = "x;expires_at\n" + "".join(f"1;{cell}\n" for cell in cells)
+    assert [event.expires_at for event in read(text)] == values
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("", "no table found"),
+        ("1,2\n3,4\n", "line 1 holds values"),
+        ("lon,lng,lat\n", "'lon' and 'lng' both give the lon"),
+        ("lat,x\n", "'lat' has no 'lon'"),
+        ("id,ttl\n", "no position"),
+        ("x,y\n1,2\n\n3\n", r"row 4 \('3'\) has 1 cells"),
+        ("Title\n\nx,y\n\n \n1,2\n3,red\n", "row 7, column 'y': 'red' .* --coords"),
+        ("x,y\n1,\n", "row 2, column 'y': '' is empty"),
+        ("lon,lat\n1,NaN\n", "row 2, column 'lat': 'NaN' is not a finite number"),
+        ("x,expires\n1,inf\n", "'inf' is not a finite number"),
+        ("x,y\n1,1e999\n", "'1e999' is not a finite number"),
+        ("x;y\n1,234;5\n", "'1,234' is ambiguous"),
+        ("x;y\n1.234;0,5\n", "'1.234' is ambiguous"),
+        ('x,y\n"1,234",0.5\n', "'1,234' is ambiguous"),
+        ("x,time\n1,01/02/2024\n", "row 2, column 'time': '01/02/2024' is ambiguous"),
+        ("x,time\n1,5\n1,2024-02-30\n", "row 3, column 'time': '2024-02-30' is not a time"),
+        ("x,time\n1,2024-01-31 08:30 EST\n", "is not a time"),
+        ("x,op\n1,move\n", "'move' is not an operation"),
+        ("id,x\n1,2\nTotal,2\n", "row 3, column 'id': 'Total' starts a row of totals"),
+        ('x,group\n1,"a\n2,b\n', "row 2, column 'group': .* close its quote"),
+        ("x,group\n1,é\n".encode("latin-1"), "not UTF-8"),
+        (b"x,group\n" + b"1,a\n" * 5000 + b"1,\xe9\n", "not UTF-8 .*5002"),
+    ],
+    ids=lambda value: repr(value[:24]),
+)
+def test_bad_file_is_refused_with_its_cause(source: str | bytes, message: str) -> None:
+    with pytest.raises(FileError, match=message):
+        read(source)
+
+
+@pytest.mark.parametrize("content", [None, b"x\n1\n", gzip.compress(b"x\n1\n", mtime=0)[:-10]])
+def test_missing_or_broken_gzip_is_refused(tmp_path: Path, content: bytes | None) -> None:
+    path = tmp_path / "points.csv.gz"
+    if content is not None:
+        path.write_bytes(content)
+    with pytest.raises(FileError, match="cannot read the file"):
+        read(path)
+
+
+def many_rows(count: int) -> bytes:
+    return b"id,lon,lat\n" + b"".join(b"%d,%d.5,1\n" % (row, row) for row in range(count))
+
+
+def test_large_gzip_comes_in_ordered_batches_with_progress(tmp_path: Path) -> None:
+    path = tmp_path / "points.CSV.GZ"
+    path.write_bytes(gzip.compress(many_rows(200_000), 1))
+    with EventFile(path) as file:
+        assert file.fraction_read == 0
+        batches = [(batch, file.fraction_read) for batch in file.batches()]
+    assert [event.id for batch, _ in batches for event in batch] == list(range(200_000))
+    assert [fraction for _, fraction in batches] == pytest.approx([0.3, 0.6, 0.9, 1], abs=0.1)
+
+
+def test_error_in_a_later_batch_names_its_row() -> None:
+    with pytest.raises(FileError, match="row 100003, column 'lat': 'north'"):
+        read(many_rows(100_000) + b" \n1,2,north\n")
