@@ -1,0 +1,13 @@
+"""Names for the array types that kernels exchange."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Indices = NDArray[np.int32]
+Codes = NDArray[np.uint8]
+Mask = NDArray[np.bool_]
+AnyArray = NDArray[Any]

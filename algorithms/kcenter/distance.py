@@ -1,0 +1,72 @@
+"""Distances inside kernels.
+
+Kernels compare *separations*: numbers that are ordered like distances but cheaper, such as the
+squared length of a chord. `Metric` converts between the two. A kernel's `metric` argument is
+`SQUARED`, `MANHATTAN` or the address of a user's `Callback`.
+"""
+
+import numpy as np
+
+from kcenter.arrays import Floats, Ints
+from kcenter.callback import call_back
+from kcenter.compiled import inlined, kernel, summing
+
+SQUARED = 0
+MANHATTAN = 1
+
+
+@summing
+def _long_separation(metric: int, a: Floats, b: Floats) -> float:
+    total = 0.0
+    if metric == SQUARED:
+        for axis in range(a.size):
+            total += (a[axis] - b[axis]) ** 2
+    elif metric == MANHATTAN:
+        for axis in range(a.size):
+            total += abs(a[axis] - b[axis])
+    else:
+        total = call_back(metric, a.ctypes.data, b.ctypes.data, a.size)
+    return total
+
+
+@inlined
+def separation(metric: int, a: Floats, i: int, b: Floats, j: int) -> float:
+    """Between row `i` of `a` and row `j` of `b`. Maps, in two or three axes, need no loop."""
+    # Unsigned indices spare numba's test for negative ones.
+    p, q = np.uint64(i), np.uint64(j)
+    total: float
+    if metric == SQUARED and a.shape[1] == 2:
+        total = (a[p, 0] - b[q, 0]) ** 2 + (a[p, 1] - b[q, 1]) ** 2
+    elif metric == SQUARED and a.shape[1] == 3:
+        total = (a[p, 0] - b[q, 0]) ** 2 + (a[p, 1] - b[q, 1]) ** 2 + (a[p, 2] - b[q, 2]) ** 2
+    else:
+        total = _long_separation(metric, a[p], b[q])
+    return total
+
+
+@inlined
+def first_in_reach(
+    metric: int, reach: float, centers: Floats, start: int, stop: int, vectors: Floats, row: int
+) -> int:
+    """The first of `centers[start:stop]` within `reach` of a row, or `stop`."""
+    for position in range(start, stop):
+        if separation(metric, centers, position, vectors, row) <= reach:
+            return position
+    return stop
+
+
+@inlined
+def nearest(metric: int, centers: Floats, vectors: Floats, row: int) -> tuple[int, float]:
+    """The position of the centre nearest to a row, and their separation."""
+    best, least = 0, np.inf
+    for position in range(len(centers)):
+        gap = separation(metric, centers, position, vectors, row)
+        if gap < least:
+            best, least = position, gap
+    return best, least
+
+
+@kernel
+def assign_rows(metric: int, centers: Floats, vectors: Floats, labels: Ints, gaps: Floats) -> None:
+    for row in range(len(vectors)):
+        labels[row], gaps[row] = nearest(metric, centers, vectors, row)

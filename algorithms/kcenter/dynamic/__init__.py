@@ -1,0 +1,1 @@
+"""Full mode: a (2+ε) answer from all live points."""

@@ -1,0 +1,142 @@
+"""The lazy ladder: finds two adjacent guesses that bracket the best radius.
+
+The paper updates a level for every guess γ_i = (1+ε/2)^i on every point, some 300 of them on an
+ordinary map. But any i whose level is feasible while that of i−1 is not is a certificate, even
+though feasibility is not monotone. So levels are a cache: each is built when a search first asks
+for it and catches up when asked again, and a typical answer touches two.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from kcenter.arrays import Indices, Ints
+from kcenter.dynamic.level import (
+    CLUSTER_COUNT,
+    DISTANCES,
+    RECLUSTERINGS,
+    ROWS_SEEN,
+    Level,
+    catch_up,
+    new_level,
+    renumber,
+)
+from kcenter.dynamic.store import Compaction, PointStore
+from kcenter.farthest_first import farthest_first
+from kcenter.metrics import ROUNDING_MARGIN, Metric
+
+_MOST_LEVELS = 6
+# Past this factor from the last answer, a farthest-first estimate is cheaper than galloping on.
+_GALLOP_FACTOR = 1.5
+# So far down that γ is 0. This level is feasible when there are at most k distinct points.
+_ZERO = -(2**62)
+
+
+class Bracket(NamedTuple):
+    """The feasible level's clusters, and the bounds that the pair proves."""
+
+    center_rows: Indices
+    sizes: Ints
+    radius: float
+    lower_bound: float
+
+
+@dataclass
+class Work:
+    distances: int = 0
+    reclusterings: int = 0
+
+
+class Ladder:
+    def __init__(self, k: int, epsilon: float, metric: Metric, work: Work) -> None:
+        self._k = k
+        self._metric = metric
+        self._work = work
+        # A shade under 1+ε/2, so that the guarantee survives the widening of both bounds.
+        self._log_step = math.log1p(epsilon / 2) - 4 * ROUNDING_MARGIN
+        self._last: int | None = None
+        self.levels: dict[int, Level] = {}  # the least recently used first
+
+    @property
+    def nbytes(self) -> int:
+        return sum(np.asarray(part).nbytes for level in self.levels.values() for part in level)
+
+    def gamma(self, index: int) -> float:
+        exponent = index * self._log_step
+        return math.exp(exponent) if exponent < 709 else math.inf
+
+    def bracket(self, store: PointStore) -> Bracket:
+        """For a store that has live points."""
+        index = None
+        if self._last is not None:
+            index = self._search(store, self._last, math.log(_GALLOP_FACTOR) / self._log_step)
+        if index is None:
+            index = self._search(store, self._estimate(store), math.inf)
+        if index is None:
+            raise ValueError("the metric is not symmetric, or breaks the triangle inequality")
+        self._last, level = index, self.levels[index]
+        numbers = level.numbers[: level.tally[CLUSTER_COUNT]]
+        exact = level.reach == 0
+        return Bracket(
+            center_rows=level.center_rows[: len(numbers)].copy(),
+            sizes=level.counters[2 * numbers] + level.counters[2 * numbers + 1],
+            radius=0.0 if exact else 2 * self.gamma(index) * (1 + ROUNDING_MARGIN),
+            lower_bound=0.0 if exact else self.gamma(index - 1) * (1 - ROUNDING_MARGIN),
+        )
+
+    def _estimate(self, store: PointStore) -> int:
+        vectors = store.rows.vectors.take(store.live_rows(), axis=0)
+        centers, radius = farthest_first(self._metric, vectors, self._k)
+        self._work.distances += len(centers) * len(vectors)
+        return math.ceil(math.log(radius / 2) / self._log_step) if radius else _ZERO
+
+    def _search(self, store: PointStore, start: int, farthest: float) -> int | None:
+        """Gallop from `start`, at most `farthest` levels, until feasibility flips; then bisect."""
+        feasible = self._feasible(store, start)
+        if start == _ZERO:
+            return start if feasible else None
+        near, stride = start, -1 if feasible else 1
+        while self._feasible(store, far := near + stride) == feasible:
+            if feasible and self.levels[far].reach == 0:
+                return far
+            if abs(far - start) > farthest:
+                return None
+            near, stride = far, 2 * stride
+        low, high = min(near, far), max(near, far)
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (low, middle) if self._feasible(store, middle) else (middle, high)
+        if high not in self.levels:
+            self._feasible(store, high)
+        return high
+
+    def _feasible(self, store: PointStore, index: int) -> bool:
+        # The level is out of the cache while it changes, so a failing metric takes it along.
+        level = self.levels.pop(index, None)
+        if level is None:
+            level = new_level(self._metric.separation(2 * self.gamma(index)), self._k, store.rows)
+        feasible = catch_up(self._metric.code, level, store.rows)
+        self._metric.raise_failure()
+        self._work.distances += int(level.tally[DISTANCES])
+        self._work.reclusterings += int(level.tally[RECLUSTERINGS])
+        level.tally[DISTANCES] = level.tally[RECLUSTERINGS] = 0
+        self.levels[index] = level
+        if len(self.levels) > _MOST_LEVELS:
+            del self.levels[next(iter(self.levels))]
+        return feasible
+
+    def follow(self, store: PointStore, compaction: Compaction) -> None:
+        """Renumber the levels' rows. Those that have missed most of them are cheaper to rebuild."""
+        kept, capacity = compaction
+        for index, level in list(self.levels.items()):
+            seen = kept[: kept.searchsorted(level.tally[ROWS_SEEN])]
+            if 2 * len(seen) <= len(kept):
+                del self.levels[index]
+                continue
+            homes, next_member = level.homes, level.next_member
+            if len(homes) != capacity:
+                homes, next_member = np.empty(capacity, np.int32), np.empty(capacity, np.int32)
+            renumber(level, store.rows, seen, homes, next_member)
+            self.levels[index] = level._replace(homes=homes, next_member=next_member)

@@ -1,0 +1,96 @@
+"""The rows of the point store, as kernels see them, and the queue of their expiries.
+
+Rows are appended in arrival order and never change, so the rows themselves are the log of
+arrivals. `departures` is the log of rows that stopped being live.
+
+The expiry queue is a tree of minima over blocks of rows. Unlike a heap it moves nothing, needs no
+entry per row and has no stale entries after a removal, and an expiry still costs O(log n).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kcenter.arrays import Codes, Floats, Indices, Ints
+from kcenter.compiled import inlined, kernel
+
+# A row's state. A lapsed row has expired, but a renewal that is read late may still find it.
+GONE, LIVE, LAPSED = range(3)
+# Entries of `Rows.tally`.
+ROW_COUNT, LIVE_COUNT, DEPARTURE_COUNT = range(3)
+NO_ROW = -1
+FAN_OUT = 16
+
+
+class Rows(NamedTuple):
+    vectors: Floats
+    expires_at: Floats
+    state: Codes
+    departures: Indices
+    scratch: Indices  # one entry per row, for any kernel's use during a call
+    tally: Ints
+
+
+class ExpiryQueue(NamedTuple):
+    """Node i has the children 16i+1 … 16i+16, and each leaf stands for 16 rows."""
+
+    soonest: Floats  # no live row below a node expires sooner
+    first_leaf: int
+
+
+def new_expiry_queue(capacity: int) -> ExpiryQueue:
+    leaves = capacity // FAN_OUT
+    first_leaf = -(-(leaves - 1) // (FAN_OUT - 1))
+    return ExpiryQueue(np.full(FAN_OUT * first_leaf + 1, np.inf), first_leaf)
+
+
+@inlined
+def schedule(queue: ExpiryQueue, row: int, expires_at: float) -> None:
+    node = queue.first_leaf + row // FAN_OUT
+    while node >= 0 and expires_at < queue.soonest[node]:
+        queue.soonest[node] = expires_at
+        node = (node - 1) // FAN_OUT
+
+
+@inlined
+def retire(rows: Rows, row: int, state: int) -> None:
+    if rows.state[row] == LIVE:
+        rows.departures[rows.tally[DEPARTURE_COUNT]] = row
+        rows.tally[DEPARTURE_COUNT] += 1
+        rows.tally[LIVE_COUNT] -= 1
+    rows.state[row] = state
+
+
+@inlined
+def _expire_leaf(rows: Rows, first_row: int, now: float) -> float:
+    soonest = np.inf
+    for row in range(first_row, first_row + FAN_OUT):
+        expires_at = rows.expires_at[row]
+        due = expires_at if rows.state[row] == LIVE else np.inf
+        if due <= now:
+            retire(rows, row, LAPSED)
+        else:
+            soonest = min(soonest, due)
+    return soonest
+
+
+@kernel
+def expire(rows: Rows, queue: ExpiryQueue, now: float) -> None:
+    """Visit the nodes that are due from the root down, then mend their minima from below."""
+    due, soonest = rows.scratch, queue.soonest
+    due[0], count, visited = 0, 1, 0
+    while visited < count:
+        node = due[visited]
+        visited += 1
+        if node < queue.first_leaf:
+            for child in range(FAN_OUT * node + 1, FAN_OUT * (node + 1) + 1):
+                due[count] = child
+                count += soonest[child] <= now
+    for node in due[:count][::-1]:
+        if node >= queue.first_leaf:
+            soonest[node] = _expire_leaf(rows, FAN_OUT * (node - queue.first_leaf), now)
+        else:
+            least = np.inf
+            for child in range(FAN_OUT * node + 1, FAN_OUT * (node + 1) + 1):
+                least = min(least, soonest[child])
+            soonest[node] = least

@@ -1,0 +1,244 @@
+"""The live points: the only durable state of full mode, shared by all levels.
+
+Columns grow at the end and are compacted when they fill up or empty out. That keeps memory in
+proportion to the live set at a constant cost per point, and needs no free list.
+"""
+
+import math
+import secrets
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from kcenter.arrays import AnyArray, Codes, Floats, Indices, Ints
+from kcenter.changes import Changes, Id, Outcome
+from kcenter.dynamic.index import (
+    Appended,
+    IdIndex,
+    apply_appended,
+    find_live_rows,
+    index_all_rows,
+)
+from kcenter.dynamic.keys import KeyBook, checked_ids
+from kcenter.dynamic.rows import (
+    DEPARTURE_COUNT,
+    FAN_OUT,
+    GONE,
+    LAPSED,
+    LIVE,
+    LIVE_COUNT,
+    NO_ROW,
+    ROW_COUNT,
+    Rows,
+    expire,
+    new_expiry_queue,
+)
+from kcenter.metrics import Metric
+
+_LEAST_CAPACITY = 256
+_HEADROOM = 1.5
+# What a renewed point takes over from its earlier row.
+_INHERITED = ("vectors", "coords", "ids", "groups", "payloads")
+
+
+class Point(NamedTuple):
+    id: Id
+    coords: Floats
+    timestamp: float
+    expires_at: float
+    group: object
+    payload: object
+
+
+class Compaction(NamedTuple):
+    """Tells whatever refers to rows that they are about to be renumbered."""
+
+    kept: Ints  # the old numbers of the rows that stay, in order
+    capacity: int
+
+
+class PointStore:
+    def __init__(
+        self, metric: Metric, dimension: int, before_compaction: Callable[[Compaction], None]
+    ) -> None:
+        self._metric = metric
+        self._before_compaction = before_compaction
+        self._book = KeyBook()
+        self._seed = secrets.randbits(62)
+        self._tally = np.zeros(3, np.int64)
+        self._holds: dict[int, float] = {}
+        self._held_rows, self._held_until = 0, -math.inf
+        self._columns: dict[str, AnyArray] = {
+            "vectors": np.empty((0, 3 if metric.name == "haversine" else dimension)),
+            "expires_at": np.empty(0),
+            "timestamps": np.empty(0),
+            "keys": np.empty(0, np.int64),
+            "sources": np.empty(0, np.int32),
+            "state": np.empty(0, np.uint8),
+        }
+        if metric.spherical:
+            self._columns["coords"] = np.empty((0, dimension))
+        self.dimension = dimension
+        self._lay_out(Compaction(np.empty(0, np.int64), _LEAST_CAPACITY))
+
+    def __len__(self) -> int:
+        return int(self._tally[LIVE_COUNT])
+
+    @property
+    def row_count(self) -> int:
+        return int(self._tally[ROW_COUNT])
+
+    @property
+    def capacity(self) -> int:
+        return len(self.rows.state)
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the arrays; the objects that text ids and payloads refer to are extra."""
+        others = self.rows.departures, self.rows.scratch, self._index.table, self._queue.soonest
+        return sum(array.nbytes for array in (*self._columns.values(), *others))
+
+    def apply(self, changes: Changes, now: float) -> Codes:
+        ids, count = checked_ids(changes.ids), len(changes.ops)
+        if len(ids) != count:
+            raise ValueError(f"there are {count} points but {len(ids)} ids")
+        if self.row_count + count > self.capacity:
+            self._compact(now, room=count)
+        first = self.row_count
+        self._write(slice(first, first + count), changes, ids)
+        outcomes, origins = np.empty(count, np.uint8), np.empty(count, np.int32)
+        batch = Appended(changes.ops, changes.written_at, outcomes, origins)
+        apply_appended(self.rows, self._index, self._queue, batch, now)
+        if changes.ops.any():
+            renewed = np.flatnonzero(outcomes == Outcome.RENEWED.value)
+            for name in self._columns.keys() & _INHERITED:
+                self._columns[name][first + renewed] = self._columns[name][origins[renewed]]
+        return outcomes
+
+    def _write(self, rows: slice, changes: Changes, ids: Ints | list[Id]) -> None:
+        columns = self._columns
+        columns["vectors"][rows] = self._metric.vectors(changes.points)
+        if self._metric.spherical:
+            columns["coords"][rows] = changes.points
+        columns["expires_at"][rows] = changes.expires_at
+        columns["timestamps"][rows] = changes.timestamps
+        columns["sources"][rows] = changes.source
+        columns["keys"][rows] = self._book.enter(ids) if isinstance(ids, list) else ids
+        self._write_objects("ids", rows, ids if isinstance(ids, list) else None)
+        self._write_objects("groups", rows, changes.groups)
+        self._write_objects("payloads", rows, changes.payloads)
+
+    def _write_objects(self, name: str, rows: slice, values: Sequence[object] | None) -> None:
+        """A column of objects exists once it is used, and holds None past the last row."""
+        if values is not None:
+            if name not in self._columns:
+                self._columns[name] = np.empty(self.capacity, object)
+            self._columns[name][rows] = np.fromiter(values, object, len(values))
+
+    def advance(self, now: float) -> None:
+        if self._queue.soonest[0] <= now:
+            expire(self.rows, self._queue, now)
+        garbage = self._tally[DEPARTURE_COUNT]
+        if self._held_rows and min(self._holds.values(), default=now) >= self._held_until:
+            garbage += self._held_rows
+        if garbage > max(_LEAST_CAPACITY, 0.75 * self.row_count):
+            self._compact(now, room=0)
+
+    def hold(self, source: int, after: float) -> None:
+        self._holds[source] = after
+
+    def drop(self, source: int, now: float) -> None:
+        """Logs no departures, so levels must be built again. `now` may be earlier than before."""
+        count = self.row_count
+        state = self.rows.state[:count]
+        state[self._index.sources[:count] == source] = GONE
+        state[(state == LAPSED) & (self.rows.expires_at[:count] > now)] = LIVE
+        self._tally[LIVE_COUNT] = np.count_nonzero(state == LIVE)
+        self._holds.pop(source, None)
+        self._compact(now, room=0)
+
+    def _compact(self, now: float, room: int) -> None:
+        state = self.rows.state[: self.row_count]
+        keep = state == LIVE
+        self._held_rows = 0
+        if self._holds:
+            horizons = np.full(max(self._holds) + 2, now)
+            horizons[list(self._holds)] = list(self._holds.values())
+            horizon = horizons.take(self._index.sources[: len(state)], mode="clip")
+            expires_at = self.rows.expires_at[: len(state)]
+            held = (state == LAPSED) & (expires_at > horizon)
+            self._held_rows = int(np.count_nonzero(held))
+            self._held_until = expires_at.max(where=held, initial=-math.inf)
+            keep |= held
+        kept = np.flatnonzero(keep)
+        needed = max(_LEAST_CAPACITY, int(_HEADROOM * len(kept)) + room)
+        capacity = self.capacity
+        if not needed <= capacity <= 2 * needed:
+            capacity = -(-int(1.2 * needed) // FAN_OUT) * FAN_OUT
+        compaction = Compaction(kept, capacity)
+        self._before_compaction(compaction)
+        self._lay_out(compaction)
+
+    def _lay_out(self, compaction: Compaction) -> None:
+        kept, capacity = compaction
+        count, columns = len(kept), self._columns
+        for name, column in columns.items():
+            values = column.take(kept, axis=0)
+            if len(column) != capacity:
+                column = columns[name] = np.empty((capacity, *column.shape[1:]), column.dtype)
+            column[:count] = values
+            if column.dtype == object:
+                column[count:] = None
+        columns["state"][count:] = GONE
+        if len(self._book):
+            self._book.keep_only(columns["keys"][:count], columns["ids"][:count])
+        self._tally[ROW_COUNT], self._tally[DEPARTURE_COUNT] = count, 0
+        departures, scratch = np.empty((2, capacity), np.int32)
+        self.rows = Rows(
+            columns["vectors"], columns["expires_at"], columns["state"], departures, scratch,
+            self._tally,
+        )  # fmt: skip
+        table = np.full(1 << (2 * capacity).bit_length(), NO_ROW, np.int32)
+        self._index = IdIndex(
+            columns["keys"], columns["sources"], columns["timestamps"], table, self._seed
+        )
+        self._queue = new_expiry_queue(capacity)
+        index_all_rows(self.rows, self._index, self._queue)
+
+    def live_rows(self) -> Ints:
+        return np.flatnonzero(self.rows.state[: self.row_count] == LIVE)
+
+    def find(self, ids: Ints | list[Id], source: int) -> Indices:
+        """The live row of each id, or `NO_ROW`."""
+        keys = self._book.find(ids) if isinstance(ids, list) else np.array(ids)
+        found = np.empty(len(keys), np.int32)
+        find_live_rows(self.rows, self._index, keys, source, found)
+        return found
+
+    def coords(self, rows: Indices | Ints) -> Floats:
+        return self._columns["coords" if self._metric.spherical else "vectors"][rows]
+
+    def ids(self, rows: Indices | Ints) -> AnyArray:
+        """As they were sent."""
+        keys = self._index.keys[rows]
+        if "ids" not in self._columns:
+            return keys
+        sent = zip(self._columns["ids"][rows], keys.tolist(), strict=True)
+        return np.array([key if id is None else id for id, key in sent], object)
+
+    def objects(self, name: str, rows: Indices | Ints) -> list[object]:
+        return list(self._columns[name][rows]) if name in self._columns else [None] * len(rows)
+
+    def points(self, rows: Indices | Ints) -> list[Point]:
+        return list(
+            map(
+                Point,
+                self.ids(rows).tolist(),
+                self.coords(rows),
+                self._index.timestamps[rows].tolist(),
+                self.rows.expires_at[rows].tolist(),
+                self.objects("groups", rows),
+                self.objects("payloads", rows),
+            )
+        )

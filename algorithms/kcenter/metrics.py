@@ -1,0 +1,131 @@
+"""The metrics: which positions they accept, and how distances map to kernel separations.
+
+`haversine` and `cosine` work on unit vectors. Guesses and bounds stay in arc units, where the
+triangle inequality is tight, and only comparisons use chords.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, TypeVar, cast, get_args
+
+import numpy as np
+
+from kcenter.arrays import Floats, Ints, Mask
+from kcenter.callback import Callback, DistanceFunction
+from kcenter.compiled import kernel
+from kcenter.distance import MANHATTAN, SQUARED, assign_rows
+
+MetricName = Literal["euclidean", "manhattan", "haversine", "cosine"]
+Separation = TypeVar("Separation", float, Floats)
+
+EARTH_RADIUS_M = 6_371_008.8
+LARGEST_COORDINATE = 1e150  # its square, summed over millions of axes, is still finite
+ROUNDING_MARGIN = 1e-12  # bounds are widened by this share, to cover rounding in a distance
+
+_ARC_UNIT = {"haversine": EARTH_RADIUS_M, "cosine": 1.0}
+
+
+def position_faults(name: str | None, points: Floats) -> Iterator[tuple[Mask, str]]:
+    """For each rule of the metric that some rows break: those rows, and the rule."""
+    if not np.abs(points).max(initial=0) <= LARGEST_COORDINATE:
+        within = np.abs(points) <= LARGEST_COORDINATE
+        yield np.logical_not(within.all(axis=1)), "coordinates must be finite and within ±1e150"
+    if name == "haversine":
+        if points.shape[1] != 2:
+            yield np.ones(len(points), bool), "haversine needs two coordinates: longitude, latitude"
+        elif (beyond := np.abs(points[:, 1]) > 90).any():
+            yield beyond, "latitude must be within ±90 (the order is longitude, latitude)"
+    elif name == "cosine" and (zero := np.logical_not(points.any(axis=1))).any():
+        yield zero, "a zero vector has no direction, so no cosine distance"
+
+
+@kernel
+def _place_on_globe(points: Floats, vectors: Floats) -> None:
+    for row in range(len(points)):
+        lon, lat = points[row, 0], points[row, 1]
+        # One place must give one vector, or the date line and the poles would count twice.
+        if not -180 <= lon < 180:
+            lon = (lon + 180) % 360 - 180
+        ring = 0.0 if abs(lat) == 90 else math.cos(math.radians(lat))
+        vectors[row, 0] = ring * math.cos(math.radians(lon))
+        vectors[row, 1] = ring * math.sin(math.radians(lon))
+        vectors[row, 2] = math.sin(math.radians(lat))
+
+
+class Metric:
+    """A metric by name, or a function of two vectors that obeys the triangle inequality."""
+
+    def __init__(self, choice: MetricName | DistanceFunction) -> None:
+        self.choice = choice
+        self.name: str | None = None
+        self._callback: Callback | None = None
+        if callable(choice):
+            self._callback = Callback(choice)
+            self.code = self._callback.address
+        elif choice in get_args(MetricName):
+            self.name = choice
+            self.code = MANHATTAN if choice == "manhattan" else SQUARED
+        else:
+            names = ", ".join(get_args(MetricName))
+            raise ValueError(f"metric must be one of {names}, or a function; got {choice!r}")
+        self._arc_unit = _ARC_UNIT.get(self.name or "")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy needs a callback of its own: an address means nothing in another process."""
+        return Metric, (self.choice,)
+
+    @property
+    def spherical(self) -> bool:
+        return self._arc_unit is not None
+
+    def check(self, points: Floats) -> None:
+        for rows, rule in position_faults(self.name, points):
+            row = rows.argmax()
+            raise ValueError(f"points[{row}] is {points[row]}, but {rule}")
+
+    def vectors(self, points: Floats) -> Floats:
+        """The form of checked points that kernels measure."""
+        if self.name == "haversine":
+            vectors: Floats = np.empty((len(points), 3))
+            _place_on_globe(points, vectors)
+            return vectors
+        if self.name == "cosine":
+            # Scaling first keeps the squares of a tiny vector from vanishing.
+            vectors = points / np.abs(points).max(axis=1, keepdims=True)
+            vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+            return vectors
+        return points
+
+    def separation(self, distance: float) -> float:
+        if self._arc_unit is not None:
+            arc = distance / self._arc_unit
+            # An arc of π reaches everything, though longer arcs have shorter chords.
+            return math.inf if arc >= math.pi else (2 * math.sin(arc / 2)) ** 2
+        return distance * distance if self.code == SQUARED else distance
+
+    def distance(self, separation: Separation) -> Separation:
+        distance: Any = np.sqrt(separation) if self.code == SQUARED else separation
+        if self._arc_unit is not None:
+            distance = 2 * self._arc_unit * np.arcsin(np.minimum(distance / 2, 1))
+        return cast(Separation, distance if np.ndim(distance) else float(distance))
+
+    def raise_failure(self) -> None:
+        """Raise what a user's function raised in a kernel, whose results are then worthless."""
+        if self._callback is not None:
+            self._callback.raise_failure()
+
+    @contextmanager
+    def measuring(self) -> Iterator[int]:
+        """The `metric` argument for the kernels in a block, followed by `raise_failure`."""
+        try:
+            yield self.code
+        finally:
+            self.raise_failure()
+
+    def assign(self, centers: Floats, points: Floats) -> tuple[Ints, Floats]:
+        """For each point, the position of its nearest centre and the distance to it."""
+        labels, gaps = np.empty(len(points), np.int64), np.empty(len(points))
+        with self.measuring() as metric:
+            assign_rows(metric, self.vectors(centers), self.vectors(points), labels, gaps)
+        return labels, self.distance(gaps)
