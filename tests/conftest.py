@@ -1,7 +1,11 @@
 import os
+import uuid
 from pathlib import Path
 
 import pytest
+
+from tests.broker.kafka import missing_tool, running_broker
+from tests.harness import Clock
 
 ROOT = Path(__file__).parent.parent
 
@@ -17,3 +21,27 @@ def data():
     folder = Path(os.environ.get("KCENTER_TEST_DATA", ROOT.parent / "shared" / "data"))
     need(folder.is_dir(), "needs the real data sets: set KCENTER_TEST_DATA (docs/development.md)")
     return folder
+
+
+@pytest.fixture(scope="session")
+def broker():
+    need(not (reason := missing_tool()), reason)
+    with running_broker() as broker:
+        yield broker
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def kafka(broker):
+    """Settings for a topic of the test's own."""
+    return {"kafka": broker.servers, "topic": f"test-{uuid.uuid4().hex}"}
+
+
+@pytest.fixture(params=["sqlite", "kafka"])
+def log(request, tmp_path):
+    """Settings for each of the two logs."""
+    return {"data_dir": tmp_path} if request.param == "sqlite" else request.getfixturevalue("kafka")

@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+from scipy.optimize import LinearConstraint, milp
 from scipy.spatial.distance import cdist
 
 EARTH_RADIUS_M = 6_371_008.8
@@ -45,6 +46,13 @@ def optimum(metric, points, k, outliers=0):
     table = distances(metric, points, points)
     choices = np.array(list(itertools.combinations(range(len(points)), k)))
     return np.sort(table[choices].min(axis=1), axis=1)[:, -1 - outliers].min()
+
+
+def can_cover(metric, points, k, radius):
+    """Whether some k of the points have all within less than `radius`, by integer programming."""
+    covers, ones = distances(metric, points, points) < radius, np.ones(len(points))
+    fewest = milp(ones, integrality=ones, constraints=LinearConstraint(covers, lb=1)).fun
+    return round(fewest) <= k
 
 
 def farthest_first_radius(metric, points, k):

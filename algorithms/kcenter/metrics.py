@@ -86,16 +86,15 @@ class Metric:
 
     def vectors(self, points: Floats) -> Floats:
         """The form of checked points that kernels measure."""
+        vectors = points
         if self.name == "haversine":
-            vectors: Floats = np.empty((len(points), 3))
+            vectors = np.empty((len(points), 3))
             _place_on_globe(points, vectors)
-            return vectors
-        if self.name == "cosine":
+        elif self.name == "cosine":
             # Scaling first keeps the squares of a tiny vector from vanishing.
             vectors = points / np.abs(points).max(axis=1, keepdims=True)
             vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-            return vectors
-        return points
+        return vectors
 
     def separation(self, distance: float) -> float:
         if self._arc_unit is not None:

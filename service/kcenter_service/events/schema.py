@@ -1,15 +1,19 @@
 """The JSON form of an event, and the limits on its parts."""
 
+import re
 from typing import Literal
 
 import msgspec
 
 DEFAULT_STREAM = "default"
 STREAM_NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}"
+STREAM_NAME_RULE = "must be a letter or digit, then up to 127 letters, digits, '.', '_' or '-'"
 MAX_DIMENSION = 16_384
 MAX_LABEL_CHARACTERS = 1_024
 MAX_PAYLOAD_BYTES = 256 * 1024
 MAX_SECONDS_AHEAD = 3_600.0
+
+is_stream_name = re.compile(STREAM_NAME_PATTERN).fullmatch
 
 
 class Event(msgspec.Struct, gc=False, omit_defaults=True):
@@ -25,4 +29,4 @@ class Event(msgspec.Struct, gc=False, omit_defaults=True):
     expires_at: float | str | None = None
     ttl: float | None = None
     group: int | str | None = None
-    payload: msgspec.Raw = msgspec.Raw()
+    payload: msgspec.Raw | msgspec.UnsetType = msgspec.UNSET

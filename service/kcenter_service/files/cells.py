@@ -16,7 +16,6 @@ from kcenter_service.events.schema import Event
 from kcenter_service.files.errors import FileError
 
 _INTEGER = re.compile(r"^(0|-?[1-9][0-9]{0,99})$")
-# msgspec omits a default by identity, and an empty Raw that is not omitted is not JSON.
 DEFAULTS = Event()
 
 

@@ -1,0 +1,35 @@
+"""Routes for probes and Prometheus."""
+
+from fastapi import APIRouter, Response
+from fastapi.responses import RedirectResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from kcenter_service.api.wiring import Service
+from kcenter_service.streams.errors import NotReady
+
+router = APIRouter(tags=["operations"])
+
+
+@router.get("/", include_in_schema=False)
+async def home() -> Response:
+    return RedirectResponse("docs")
+
+
+@router.get("/healthz")
+async def health() -> dict[str, str]:
+    """Answers while the process lives. If the pipeline fails, the process exits."""
+    return {"status": "ok"}
+
+
+@router.get("/readyz")
+async def readiness(service: Service) -> dict[str, str]:
+    """503 until the streams are rebuilt from the log."""
+    if not service.pipeline.ready.is_set():
+        raise NotReady(service.pipeline.why_not_ready)
+    return {"status": "ready"}
+
+
+@router.get("/metrics", response_class=Response)
+def metrics(service: Service) -> Response:
+    text = generate_latest(service.pipeline.state.metrics.registry)
+    return Response(text, media_type=CONTENT_TYPE_LATEST)

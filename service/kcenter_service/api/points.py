@@ -1,0 +1,114 @@
+"""Routes that write and read points."""
+
+import asyncio
+import math
+from typing import Annotated, Any, Literal
+
+import msgspec
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+
+from kcenter_service.api.wiring import Service, StreamName, content, json_response
+from kcenter_service.events.decode import decode_body
+from kcenter_service.events.faults import Faults
+from kcenter_service.events.schema import Event
+from kcenter_service.streams.errors import NotFound
+
+router = APIRouter(prefix="/v1/streams/{name}/points", tags=["points"])
+
+Expiry = float | Literal["never"]
+_CSV_TYPES = ("text/csv", "text/tab-separated-values")
+_EVENTS_BODY = content(Event | list[Event])
+_EVENTS_BODY["content"]["application/json"]["example"] = [
+    {"id": "a17", "lon": -73.98, "lat": 40.75, "ttl": 600}
+]
+_EVENTS_BODY["content"] |= {kind: {} for kind in ("application/x-ndjson", *_CSV_TYPES)}
+
+
+class Accepted(msgspec.Struct):
+    """`accepted` counts every event of the request, including those that had expired."""
+
+    accepted: int
+    expired_on_arrival: int
+
+
+class LivePoint(msgspec.Struct):
+    id: int | str
+    coords: list[float]
+    timestamp: float
+    expires_at: Expiry
+    group: Any
+    payload: Any
+
+
+def expiry(seconds: float) -> Expiry:
+    return "never" if seconds == math.inf else seconds
+
+
+def as_sent(payload: object) -> msgspec.Raw | None:
+    return msgspec.Raw(payload) if isinstance(payload, bytes) else None
+
+
+def _read_csv(body: bytes, coords: str | None) -> list[Event]:
+    from kcenter_service.files import EventFile, FileError  # pyarrow is slow to import
+
+    try:
+        with EventFile(body, None if coords is None else coords.split(",")) as file:
+            return [event for batch in file.batches() for event in batch]
+    except FileError as error:
+        detail = str(error).replace("--coords", "?coords=")
+        raise HTTPException(422, f"{detail}. Nothing was written") from None
+
+
+@router.post("", responses={200: content(Accepted)}, openapi_extra={"requestBody": _EVENTS_BODY})
+async def post_points(
+    name: StreamName,
+    request: Request,
+    service: Service,
+    coords: Annotated[
+        str | None, Query(description="CSV: the position's columns, as a,b,c.")
+    ] = None,
+) -> Response:
+    """Write one event, an array, JSON Lines or CSV. Answers once they are durable and visible.
+
+    One bad event fails the whole request, and nothing is written.
+    """
+    events: list[Event] = []
+    faults = Faults()
+    async with service.intake.body(request) as body:
+        if not body or body.isspace():
+            raise HTTPException(422, "the body is empty; send an event, or an array of them")
+        if request.headers.get("content-type", "").lower().startswith(_CSV_TYPES):
+            events = await asyncio.to_thread(_read_csv, body, coords)
+        else:
+            await asyncio.to_thread(decode_body, body, events, faults)
+        outcomes = await service.writes.publish(name, events, faults)
+    return json_response(Accepted(len(events), outcomes["expired_on_arrival"]))
+
+
+def _no_point(name: str, id: str) -> NotFound:
+    return NotFound(f"{name} has no live point {id!r}; it may have expired")
+
+
+@router.get("/{id:path}", responses={200: content(LivePoint)})
+async def get_point(name: StreamName, id: str, service: Service) -> Response:
+    point = await service.pipeline.ask(lambda state: state.stream(name).point(id))
+    if point is None:
+        raise _no_point(name, id)
+    return json_response(
+        LivePoint(
+            id=point.id,
+            coords=point.coords.tolist(),
+            timestamp=point.timestamp,
+            expires_at=expiry(point.expires_at),
+            group=point.group,
+            payload=as_sent(point.payload),
+        )
+    )
+
+
+@router.delete("/{id:path}", status_code=204)
+async def delete_point(name: StreamName, id: str, service: Service) -> None:
+    await service.pipeline.ask(lambda state: state.stream(name))
+    outcomes = await service.writes.publish(name, [Event(op="delete", id=id)], Faults())
+    if not outcomes["deleted"]:
+        raise _no_point(name, id)

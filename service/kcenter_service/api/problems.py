@@ -1,0 +1,59 @@
+"""Errors as RFC 9457 problem details."""
+
+from http import HTTPStatus
+
+import msgspec
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
+from starlette.exceptions import HTTPException
+
+from kcenter_service.events.settings import explain
+from kcenter_service.log.base import LogUnavailable
+from kcenter_service.streams.errors import Backlog, BadEvent, Conflict, NotFound, NotReady
+
+MEDIA_TYPE = "application/problem+json"
+_STATUS = {NotFound: 404, Conflict: 409, Backlog: 429, NotReady: 503}
+
+
+class Problem(msgspec.Struct, omit_defaults=True):
+    """`row` (counted from 0) and `field` name the bad event of a request."""
+
+    title: str
+    status: int
+    detail: str
+    row: int | None = None
+    field: str | None = None
+
+
+def problem(status: int, detail: str, row: int | None = None, field: str | None = None) -> Response:
+    body = msgspec.json.encode(Problem(HTTPStatus(status).phrase, status, detail, row, field))
+    headers = {"Retry-After": "1"} if status in (429, 503) else None
+    return Response(body, status, headers, MEDIA_TYPE)
+
+
+async def _respond(request: Request, error: Exception) -> Response:
+    match error:
+        case BadEvent():
+            return problem(422, f"{error}. Nothing was written", error.row, error.field)
+        case LogUnavailable():
+            advice = "Some events may have been written; with explicit ids it is safe to retry"
+            return problem(503, f"{error}. {advice}")
+        case ValidationError():
+            return problem(422, explain(error))
+        case RequestValidationError():
+            return problem(422, "; ".join(f"{e['loc'][-1]}: {e['msg']}" for e in error.errors()))
+        case HTTPException():
+            routing = error.status_code in (404, 405)
+            response = problem(error.status_code, error.detail + "; see /docs" * routing)
+            response.headers.update(error.headers or {})
+            return response
+    if type(error) in _STATUS:
+        return problem(_STATUS[type(error)], str(error))
+    return problem(500, "the service has a fault; its log has the details")
+
+
+def install(app: FastAPI) -> None:
+    validation = ValidationError, RequestValidationError
+    for kind in (*_STATUS, *validation, BadEvent, LogUnavailable, HTTPException, Exception):
+        app.add_exception_handler(kind, _respond)

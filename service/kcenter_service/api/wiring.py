@@ -1,0 +1,45 @@
+"""What routes share: their dependencies, and msgspec bodies that OpenAPI can describe."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import Depends, Path, Request, Response
+
+from kcenter_service.api.intake import Intake
+from kcenter_service.events.schema import STREAM_NAME_PATTERN
+from kcenter_service.streams.pipeline import Pipeline
+from kcenter_service.streams.writes import Writes
+
+# Filled as routes are declared, and merged into the OpenAPI document.
+COMPONENTS: dict[str, Any] = {}
+
+
+@dataclass
+class Parts:
+    pipeline: Pipeline
+    writes: Writes
+    intake: Intake
+
+
+async def _parts(request: Request) -> Parts:
+    parts: Parts = request.app.state.parts
+    return parts
+
+
+Service = Annotated[Parts, Depends(_parts)]
+StreamName = Annotated[str, Path(pattern=f"^{STREAM_NAME_PATTERN}$", examples=["orders"])]
+
+
+def content(kind: Any, media_type: str = "application/json") -> dict[str, Any]:
+    (schema,), components = msgspec.json.schema_components(
+        [kind], ref_template="#/components/schemas/{name}"
+    )
+    COMPONENTS.update(components)
+    return {"content": {media_type: {"schema": schema}}}
+
+
+def json_response(
+    body: object, status: int = 200, media_type: str = "application/json"
+) -> Response:
+    return Response(msgspec.json.encode(body), status, media_type=media_type)

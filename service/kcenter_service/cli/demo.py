@@ -1,0 +1,63 @@
+"""`kcenter demo`: the service on a temporary log, and a client that feeds and queries it."""
+
+import argparse
+import math
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import msgspec
+
+from kcenter_service.api.server import Server
+from kcenter_service.cli.centers import summary, table
+from kcenter_service.cli.city import City
+from kcenter_service.cli.client import StreamClient
+from kcenter_service.cli.configuration import load_settings
+from kcenter_service.cli.errors import CommandError
+from kcenter_service.cli.serve import bind, run_until_signalled
+
+_ORDERS_PER_SECOND = 200
+_SECONDS_PER_TABLE = 20
+
+
+def _feed(server: Server, k: int, seconds: float, stopped: threading.Event) -> None:
+    city = City()
+    try:
+        with closing(StreamClient(server.url, "orders")) as client:
+            client.request("PUT", body=msgspec.json.encode({"k": k}))
+            print(
+                f"\n{k} standby vehicles over simulated orders that stay open for 10 to 60 seconds."
+                f"\nTry  curl {server.url}/v1/streams/orders/centers  and stop with Ctrl-C."
+            )
+            elapsed = 0
+            while elapsed < seconds and not stopped.is_set():
+                orders = city.orders(elapsed, _ORDERS_PER_SECOND)
+                client.request("POST", "/points", msgspec.json.encode(orders))
+                answer = client.request("GET", "/centers").json()
+                if elapsed % _SECONDS_PER_TABLE == 0:
+                    print(f"\n{table(answer)}\n")
+                print(f"{time.strftime('%H:%M:%S')}  {summary(answer, 'haversine')}", flush=True)
+                elapsed += 1
+                stopped.wait(1)
+    except CommandError:
+        if not server.stopping:
+            raise
+    finally:
+        server.stop()
+
+
+def run(arguments: argparse.Namespace) -> None:
+    seconds = math.inf if arguments.seconds is None else arguments.seconds
+    stopped = threading.Event()
+    with tempfile.TemporaryDirectory(prefix="kcenter-") as folder, ThreadPoolExecutor(1) as pool:
+        update = {"kafka": None, "data_dir": Path(folder)}
+        server = bind(load_settings(arguments).model_copy(update=update))
+        feeder = pool.submit(_feed, server, arguments.k, seconds, stopped)
+        try:
+            run_until_signalled(server)
+        finally:
+            stopped.set()
+        feeder.result()

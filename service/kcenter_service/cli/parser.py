@@ -1,0 +1,73 @@
+"""The command line's grammar."""
+
+import argparse
+import os
+from pathlib import Path
+
+
+def _add_url(parser: "argparse._ActionsContainer") -> None:
+    parser.add_argument("--url", help="the service (default: KCENTER_URL, or port 8000 here)")
+
+
+def _add_topic(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--topic", help="the events topic (default: kcenter.events)")
+    parser.add_argument(
+        "--config",
+        type=Path,
+        default=os.environ.get("KCENTER_CONFIG") or None,
+        metavar="FILE",
+        help="settings in TOML; flags and KCENTER_* variables override them",
+    )
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="kcenter", description="Keeps k good centres over a stream of points that expire."
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    demo = commands.add_parser("demo", help="run the service on simulated city orders")
+    demo.add_argument("--port", type=int, help="default: 8000")
+    demo.add_argument("-k", type=int, default=10, help="the number of vehicles (default: 10)")
+    demo.add_argument("--seconds", type=float, help="stop after this long (default: at Ctrl-C)")
+
+    serve = commands.add_parser("serve", help="run the service")
+    serve.add_argument("--host", help="default: 127.0.0.1")
+    serve.add_argument("--port", type=int, help="default: 8000")
+    serve.add_argument(
+        "--data-dir", type=Path, metavar="DIR", help="for the embedded log (default: kcenter-data)"
+    )
+    serve.add_argument("--kafka", metavar="HOST:PORT", help="use Kafka, not the embedded log")
+    _add_topic(serve)
+    serve.add_argument("--partitions", type=int, help="of a topic that is created (default: 4)")
+    serve.add_argument(
+        "--skip-lost-records",
+        action="store_const",
+        const=True,
+        help="start even though retention has removed the topic's first records",
+    )
+
+    publish = commands.add_parser("publish", help="send a CSV file's rows to a stream")
+    publish.add_argument("file", type=Path, metavar="FILE", help="CSV or TSV; may be gzipped")
+    publish.add_argument("--stream", required=True, metavar="NAME")
+    target = publish.add_mutually_exclusive_group()
+    _add_url(target)
+    target.add_argument("--kafka", metavar="HOST:PORT", help="produce to Kafka instead")
+    _add_topic(publish)
+    publish.add_argument("--coords", metavar="A,B,…", help="the position's columns")
+    stream = publish.add_argument_group("settings to give the stream")
+    stream.add_argument("-k", type=int, help="the number of centres")
+    stream.add_argument("--metric", choices=["euclidean", "manhattan", "haversine", "cosine"])
+    stream.add_argument("--ttl", type=float, metavar="SECONDS", help="for rows with no expiry")
+    stream.add_argument("--timezone", metavar="ZONE", help="for times without a zone")
+    stream.add_argument(
+        "--clock",
+        choices=["wall", "event"],
+        help="default for a new stream: event if the file begins in the past, else wall",
+    )
+
+    centers = commands.add_parser("centers", help="print a stream's centres")
+    centers.add_argument("stream", metavar="NAME")
+    _add_url(centers)
+    centers.add_argument("--json", action="store_true", help="print the service's answer as it is")
+    return parser

@@ -1,0 +1,93 @@
+"""`kcenter publish`."""
+
+import argparse
+import sys
+import time
+from contextlib import closing
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+from tqdm import tqdm
+
+from kcenter_service.cli.configuration import load_settings
+from kcenter_service.cli.errors import CommandError
+from kcenter_service.cli.targets import HttpTarget, KafkaTarget
+from kcenter_service.events.faults import Faults
+from kcenter_service.events.schema import STREAM_NAME_RULE, Event, is_stream_name
+from kcenter_service.events.settings import StreamSettings, explain
+from kcenter_service.events.times import read_times
+from kcenter_service.files import EventFile, FileError
+
+_STREAM_FLAGS = ("k", "metric", "clock", "ttl", "timezone")
+_LONG_AGO_S = 24 * 3600
+
+
+def _note(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+def _given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    given = {name: value for name in _STREAM_FLAGS if (value := vars(arguments)[name]) is not None}
+    try:
+        StreamSettings.model_validate(given)
+    except ValidationError as error:
+        raise CommandError(explain(error)) from None
+    if not is_stream_name(arguments.stream):
+        raise CommandError(f"--stream {STREAM_NAME_RULE}")
+    return given
+
+
+def _is_history(events: list[Event], ttl: float | None) -> bool:
+    """Whether these rows expired over a day ago, so that the wall clock would show none."""
+    settings, ignored = StreamSettings(clock="event"), Faults()
+    timestamps = read_times([event.timestamp for event in events], "timestamp", settings, ignored)
+    expiries = read_times([event.expires_at for event in events], "expires_at", settings, ignored)
+    lifetimes = np.array([event.ttl or ttl or 0 for event in events])
+    ends = np.where(np.isnan(expiries), timestamps + lifetimes, expiries)
+    return not np.isnan(timestamps).any() and bool((ends < time.time() - _LONG_AGO_S).all())
+
+
+def _target(arguments: argparse.Namespace) -> HttpTarget | KafkaTarget:
+    settings = load_settings(arguments)
+    if arguments.url is None and settings.kafka is not None:
+        return KafkaTarget(settings.kafka, settings, arguments.stream)
+    return HttpTarget(arguments.url, arguments.stream)
+
+
+def _send(file: EventFile, target: HttpTarget | KafkaTarget, given: dict[str, Any]) -> None:
+    batches = file.batches()
+    if (first := next(batches, None)) is None:
+        raise CommandError("the file has a header but no rows")
+    history = "clock" not in given and _is_history(first, given.get("ttl"))
+    if target.prepare(given, {"clock": "event"} if history else {}) and history:
+        _note("the file begins in the past, so a new stream follows its timestamps (--clock event)")
+    layout = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
+    with tqdm(total=1.0, bar_format=layout, disable=None, leave=False) as bar:
+        for events in chain([first], batches):
+            target.send(events)
+            bar.set_postfix_str(f"{target.sent:,} rows", refresh=False)
+            bar.update(file.fraction_read - bar.n)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    given = _given_settings(arguments)
+    coords = None if arguments.coords is None else arguments.coords.split(",")
+    try:
+        file = EventFile(arguments.file, coords)
+    except FileError as error:
+        raise CommandError(f"{arguments.file}: {error}") from None
+    taken = (
+        f"{role} = {', '.join(map(repr, names))}" for role, names in file.columns.items() if names
+    )
+    _note("columns: " + "; ".join(taken))
+    with file, closing(_target(arguments)) as target:
+        try:
+            _send(file, target, given)
+        except (FileError, CommandError) as error:
+            progress = f"the first {target.sent:,} rows were" if target.sent else "nothing was"
+            raise CommandError(f"{arguments.file}: {error} ({progress} published)") from None
+    print(f"published {target.sent:,} events to {arguments.stream}")
+    if target.expired:
+        _note(f"{target.expired:,} had expired on arrival; to replay, use --clock event")

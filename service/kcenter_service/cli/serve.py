@@ -1,0 +1,43 @@
+"""`kcenter serve`."""
+
+import argparse
+import asyncio
+import gc
+import signal
+
+from kcenter_service.api.server import Server
+from kcenter_service.cli.configuration import load_settings
+from kcenter_service.cli.errors import CommandError
+from kcenter_service.log.base import LogBroken, LogUnavailable
+from kcenter_service.settings import Settings
+
+# A batch is thousands of short-lived records. At the default of 700 allocations the collector
+# would scan each of them several times, and find nothing.
+_GC_THRESHOLD = 50_000
+
+
+def bind(settings: Settings) -> Server:
+    try:
+        return Server(settings)
+    except OSError as error:
+        address = f"{settings.host}:{settings.port}"
+        raise CommandError(f"cannot listen on {address} ({error}); try another --port") from None
+
+
+def run_until_signalled(server: Server) -> None:
+    def stop(number: int, _: object) -> None:
+        server.stop()
+        signal.signal(number, signal.SIG_DFL)  # a second signal ends the process at once
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)
+    gc.freeze()
+    gc.set_threshold(_GC_THRESHOLD)
+    try:
+        asyncio.run(server.run())
+    except (LogBroken, LogUnavailable) as error:
+        raise CommandError(str(error)) from None
+
+
+def run(arguments: argparse.Namespace) -> None:
+    run_until_signalled(bind(load_settings(arguments)))

@@ -1,0 +1,89 @@
+"""Where `kcenter publish` sends events: a running service, or its Kafka topic."""
+
+import asyncio
+import time
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+import msgspec
+
+from kcenter_service.cli.client import Refused, StreamClient
+from kcenter_service.cli.errors import CommandError
+from kcenter_service.events.control import Control
+from kcenter_service.events.routing import pack, route, to_records
+from kcenter_service.events.schema import Event
+from kcenter_service.log.base import LogBroken, LogUnavailable
+from kcenter_service.log.kafka_writer import MAX_RECORD_BYTES, KafkaWriter
+from kcenter_service.settings import Settings
+
+_REQUEST_BYTES = 8 << 20
+
+Result = TypeVar("Result")
+
+
+class HttpTarget:
+    def __init__(self, url: str | None, stream: str) -> None:
+        self._client = StreamClient(url, stream)
+        self.sent = self.expired = 0
+
+    def prepare(self, given: dict[str, Any], if_new: dict[str, Any]) -> bool:
+        """Apply settings. False if the stream is known to exist already."""
+        new = False
+        try:
+            self._client.request("GET")
+        except Refused as refusal:
+            if refusal.problem["status"] != 404:
+                raise
+            given, new = if_new | given, True
+        if given:
+            self._client.request("PUT", body=msgspec.json.encode(given))
+        return new
+
+    def send(self, events: list[Event]) -> None:
+        named = all(event.id is not None for event in events)
+        for body in pack(events, _REQUEST_BYTES):
+            try:
+                counts = self._client.request("POST", "/points", body, repeatable=named).json()
+            except Refused as refusal:
+                if (row := refusal.problem.get("row")) is None:
+                    raise
+                fault = str(refusal).partition(": ")[2].removesuffix(". Nothing was written")
+                raise CommandError(f"data row {self.sent + row + 1}: {fault}") from None
+            self.sent += counts["accepted"]
+            self.expired += counts["expired_on_arrival"]
+
+    def close(self) -> None:
+        self._client.close()
+
+
+class KafkaTarget:
+    def __init__(self, servers: str, settings: Settings, stream: str) -> None:
+        self._stream = stream
+        self._runner = asyncio.Runner()
+        self._writer = KafkaWriter(servers, settings.topic, settings.partitions)
+        self._run(self._writer.open())
+        self._partitions = self._run(self._writer.partitions())
+        self.sent = self.expired = 0
+
+    def _run(self, step: Coroutine[Any, Any, Result]) -> Result:
+        try:
+            return self._runner.run(step)
+        except (LogUnavailable, LogBroken) as error:
+            raise CommandError(str(error)) from None
+
+    def prepare(self, given: dict[str, Any], if_new: dict[str, Any]) -> bool:
+        controls = [Control("create", self._stream, if_new | given, revision=1)]
+        if given:
+            controls.append(Control("configure", self._stream, given, time.time_ns()))
+        for control in controls:
+            self._run(self._writer.send(self._writer.topic, control.records(self._partitions)))
+        return True
+
+    def send(self, events: list[Event]) -> None:
+        records = to_records(route(events, self._partitions, {}), self._stream, MAX_RECORD_BYTES)
+        self._run(self._writer.send(self._writer.topic, records))
+        self.sent += len(events)
+
+    def close(self) -> None:
+        self._run(self._writer.close())
+        self._runner.close()

@@ -1,0 +1,31 @@
+"""Why events are rejected."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kcenter.arrays import Mask
+from kcenter_service.events.schema import STREAM_NAME_RULE
+
+
+class Fault(NamedTuple):
+    field: str | None
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.reason}" if self.field else self.reason
+
+
+BAD_STREAM_NAME = Fault("stream", STREAM_NAME_RULE)
+
+
+class Faults(dict[int, Fault]):
+    """The first fault of each bad event in a batch, by its index."""
+
+    def add(self, index: int, field: str | None, reason: str) -> None:
+        self.setdefault(index, Fault(field, reason))
+
+    def add_where(self, events: Mask, field: str, reason: str) -> None:
+        if events.any():
+            for index in np.flatnonzero(events).tolist():
+                self.add(index, field, reason)

@@ -1,0 +1,152 @@
+"""Applies the rules for events to one stream's batch, a column at a time."""
+
+from collections.abc import Sequence
+from types import NoneType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kcenter.arrays import Codes, Floats, Ints, Mask
+from kcenter.changes import Op
+from kcenter_service.events.faults import Faults
+from kcenter_service.events.positions import infer_shape, read_positions
+from kcenter_service.events.schema import (
+    MAX_LABEL_CHARACTERS,
+    MAX_PAYLOAD_BYTES,
+    MAX_SECONDS_AHEAD,
+    Event,
+)
+from kcenter_service.events.settings import StreamSettings
+from kcenter_service.events.times import floats, read_times
+
+_OPS = {op.name.lower(): op.value for op in Op}
+
+
+class Valid(NamedTuple):
+    """The columns of the events that passed."""
+
+    settings: StreamSettings  # with whatever the first point decided
+    indices: Ints  # into the batch
+    ops: Codes
+    ids: list[Any]  # None where the position in the log is to stand in
+    points: Floats
+    timestamps: Floats
+    expires_at: Floats
+    groups: list[Any] | None
+    payloads: list[Any] | None
+
+
+def _read_ops(events: list[Event]) -> Codes:
+    names = [event.op for event in events]
+    if names.count("insert") == len(names):
+        return np.full(len(names), Op.INSERT.value, np.uint8)
+    return np.fromiter(map(_OPS.__getitem__, names), np.uint8, len(names))
+
+
+def _check_labels(labels: list[Any], field: str, faults: Faults) -> set[type]:
+    kinds = set(map(type, labels))
+    if kinds == {NoneType} or (kinds == {int} and -(2**64) < min(labels) <= max(labels) < 2**64):
+        return kinds
+    lengths = np.fromiter(map(len, map(str, labels)), np.int64, len(labels))
+    reason = f"must have from 1 to {MAX_LABEL_CHARACTERS} characters"
+    faults.add_where((lengths == 0) | (lengths > MAX_LABEL_CHARACTERS), field, reason)
+    return kinds
+
+
+def _read_payloads(events: list[Event], faults: Faults) -> list[Any] | None:
+    texts = [event.payload for event in events]
+    if not any(texts):
+        return None
+    # A copy, because a `Raw` would keep its whole record alive.
+    payloads = [bytes(text) if text else None for text in texts]
+    for index, payload in enumerate(payloads):
+        if payload and len(payload) > MAX_PAYLOAD_BYTES:
+            faults.add(index, "payload", f"is larger than {MAX_PAYLOAD_BYTES} bytes")
+        elif payload and not payload.isascii():
+            try:
+                payload.decode()
+            except UnicodeDecodeError:
+                faults.add(index, "payload", "is not UTF-8")
+    return payloads
+
+
+def _read_lifetimes(events: list[Event], settings: StreamSettings, faults: Faults) -> Floats:
+    ttls = [event.ttl for event in events]
+    default = np.nan if settings.ttl is None else settings.ttl
+    if ttls[0] is None and ttls.count(None) == len(ttls):
+        return np.full(len(ttls), default)
+    lifetimes = floats(ttls)
+    faults.add_where(lifetimes < 0, "ttl", "must not be negative")
+    return np.where(np.isnan(lifetimes), default, lifetimes)
+
+
+def _select(values: list[Any], valid: Mask, faults: Faults) -> list[Any]:
+    return [value for value, keep in zip(values, valid, strict=True) if keep] if faults else values
+
+
+def validate(
+    events: list[Event], record_times: Floats, settings: StreamSettings, faults: Faults
+) -> Valid:
+    """Add to `faults`, and return the rest. Only the log and the settings decide, not the time."""
+    ops = _read_ops(events)
+    inserts = ops == Op.INSERT.value
+
+    ids = [event.id for event in events]
+    if NoneType in _check_labels(ids, "id", faults) and not inserts.all():
+        unnamed = np.array([id is None for id in ids])
+        faults.add_where(unnamed & ~inserts, "id", "a delete or a renewal needs the point's id")
+    groups = [event.group for event in events]
+    grouped = _check_labels(groups, "group", faults) != {NoneType}
+    payloads = _read_payloads(events, faults)
+
+    stamped = read_times([event.timestamp for event in events], "timestamp", settings, faults)
+    faults.add_where(
+        stamped > record_times + MAX_SECONDS_AHEAD,
+        "timestamp",
+        "is over an hour in the future; check the producer's clock, the zone and time_unit",
+    )
+    timestamps = np.where(np.isnan(stamped), record_times, stamped)
+    expiries = read_times([event.expires_at for event in events], "expires_at", settings, faults)
+    expiries = np.where(
+        np.isnan(expiries), timestamps + _read_lifetimes(events, settings, faults), expiries
+    )
+    faults.add_where(
+        np.isnan(expiries) & (ops != Op.DELETE.value),
+        "expires_at",
+        'is missing; give expires_at ("never" is allowed) or ttl, or set the stream\'s ttl',
+    )
+    if settings.clock == "event":
+        # A tombstone cannot carry a timestamp, and must not move a replay's clock to the present.
+        timestamps[np.isnan(stamped) & ~inserts] = -np.inf
+
+    if settings.shape is None:
+        settings = infer_shape(events, inserts, settings, faults)
+    points = np.empty((len(events), 0))
+    if (shape := settings.shape) is not None:
+        points = read_positions(events, inserts, shape.metric, shape.dimension, faults)
+
+    valid = np.ones(len(events), bool)
+    valid[list(faults)] = False
+    rows = valid if faults else slice(None)
+    return Valid(
+        settings=settings,
+        indices=np.flatnonzero(valid),
+        ops=ops[rows],
+        ids=_select(ids, valid, faults),
+        points=points[rows],
+        timestamps=timestamps[rows],
+        expires_at=expiries[rows],
+        groups=_select(groups, valid, faults) if grouped else None,
+        payloads=payloads and _select(payloads, valid, faults),
+    )
+
+
+def by_stream(events: list[Event], default: str) -> dict[str, Sequence[int]]:
+    """The indices of each stream's events, in order."""
+    names = [event.stream for event in events]
+    if names and names.count(names[0]) == len(names):
+        return {default if names[0] is None else names[0]: range(len(names))}
+    indices: dict[str, list[int]] = {}
+    for index, name in enumerate(names):
+        indices.setdefault(default if name is None else name, []).append(index)
+    return dict(indices)

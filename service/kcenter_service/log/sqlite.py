@@ -1,0 +1,135 @@
+"""The embedded log: one SQLite table, one row per request, one partition."""
+
+import asyncio
+import contextlib
+import sqlite3
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from kcenter_service.log.base import Batch, Headers, LogBroken, LogUnavailable, Outgoing
+
+FORMAT_VERSION = 1
+_BATCH_BYTES = 2 << 20
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE records (
+    offset INTEGER PRIMARY KEY AUTOINCREMENT,
+    time_ms INTEGER NOT NULL,
+    key BLOB,
+    value BLOB,
+    headers BLOB NOT NULL
+);
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+Result = TypeVar("Result")
+
+
+class _Row(NamedTuple):
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: Headers
+
+
+class SqliteLog:
+    max_record_bytes = 900 << 20  # SQLite's own limit is 1e9
+
+    def __init__(self, directory: Path, wall: Callable[[], float]) -> None:
+        self._path = directory / "log.sqlite"
+        self._wall = wall
+        self._thread = ThreadPoolExecutor(1, "kcenter-sqlite")
+        self._appended = asyncio.Event()
+        self._next_offset = self._end_offset = 0
+
+    @property
+    def end_offsets(self) -> dict[int, int]:
+        return {0: self._end_offset}
+
+    async def _run(self, job: Callable[[], Result]) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, job)
+
+    async def open(self) -> None:
+        try:
+            await self._run(self._connect)
+        except (OSError, sqlite3.Error) as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+                raise LogBroken(
+                    f"{self._path.parent} is in use by another kcenter; "
+                    "stop that one or choose another --data-dir"
+                ) from None
+            raise LogBroken(f"cannot open {self._path}: {error}") from None
+
+    def _connect(self) -> None:
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with contextlib.ExitStack() as on_failure:
+            db = self._db = sqlite3.connect(self._path, timeout=0)
+            on_failure.callback(db.close)
+            # The exclusive lock lasts as long as the connection, and keeps a second service out.
+            db.executescript(
+                "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL;"
+                "PRAGMA synchronous = FULL; BEGIN EXCLUSIVE; COMMIT;"
+            )
+            (version,) = db.execute("PRAGMA user_version").fetchone()
+            if version == 0:
+                db.executescript(_SCHEMA)
+            elif version != FORMAT_VERSION:
+                raise LogBroken(f"{self._path} has format {version}; upgrade kcenter to read it")
+            (self._end_offset,) = db.execute(
+                "SELECT coalesce(max(offset) + 1, 0) FROM records"
+            ).fetchone()
+            on_failure.pop_all()
+
+    async def close(self) -> None:
+        await self._run(self._db.close)
+        self._thread.shutdown()
+
+    async def read(self) -> list[Batch]:
+        if self._next_offset >= self._end_offset:
+            self._appended.clear()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(0.25):
+                    await self._appended.wait()
+        if self._next_offset >= self._end_offset:
+            return []
+        rows = await self._run(self._select)
+        self._next_offset = rows[-1].offset + 1
+        return [Batch(0, rows, self._next_offset)]
+
+    def _select(self) -> list[_Row]:
+        rows, size = [], 0
+        query = "SELECT * FROM records WHERE offset >= ? ORDER BY offset"
+        with contextlib.closing(self._db.execute(query, (self._next_offset,))) as cursor:
+            for offset, time_ms, key, value, headers in cursor:
+                rows.append(_Row(offset, time_ms, key, value, msgspec.msgpack.decode(headers)))
+                size += len(value or b"") + len(headers)
+                if size >= _BATCH_BYTES:
+                    break
+        return rows
+
+    async def append(self, records: Sequence[Outgoing]) -> dict[int, int]:
+        try:
+            return {0: await self._run(lambda: self._insert(records))}
+        except sqlite3.Error as error:
+            raise LogUnavailable(f"cannot write to the embedded log: {error}") from None
+        finally:
+            self._appended.set()
+
+    def _insert(self, records: Sequence[Outgoing]) -> int:
+        time_ms, end_offset = int(self._wall() * 1000), self._end_offset
+        with self._db:
+            for record in records:
+                row = time_ms, record.key, record.value, msgspec.msgpack.encode(record.headers)
+                cursor = self._db.execute("INSERT INTO records VALUES (NULL, ?, ?, ?, ?)", row)
+                end_offset = (cursor.lastrowid or 0) + 1
+        self._end_offset = end_offset
+        return end_offset
+
+    async def set_aside(self, batch: Batch, rejected: Sequence[tuple[int, Outgoing]]) -> None:
+        """Only requests write to this log, and each learns of its own rejections."""

@@ -1,0 +1,216 @@
+"""Applies batches of records to the state, in order and exactly once."""
+
+import functools
+import math
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import ValidationError
+
+from kcenter.arrays import Codes, Floats, Ints
+from kcenter.changes import Outcome
+from kcenter_service.events.control import CONTROL_HEADER, Control
+from kcenter_service.events.decode import (
+    BAD_JSON,
+    WHOLE_RECORD,
+    decode_records,
+    key_text,
+    split_rows,
+)
+from kcenter_service.events.faults import BAD_STREAM_NAME, Fault, Faults
+from kcenter_service.events.routing import STREAM_HEADER
+from kcenter_service.events.schema import DEFAULT_STREAM, Event, is_stream_name
+from kcenter_service.events.settings import explain
+from kcenter_service.events.validate import Valid, by_stream, validate
+from kcenter_service.log.base import Batch, Outgoing, Record
+from kcenter_service.streams.errors import Conflict
+from kcenter_service.streams.rejections import Rejection, copy_of, excerpt
+from kcenter_service.streams.state import Receipt, State
+from kcenter_service.streams.stream import Stream
+
+RECEIPT_HEADER = "kcenter-request"
+# Where producers time their own records, this much disagreement between them changes nothing.
+PRODUCER_SKEW_S = 60.0
+
+_OUTCOMES = [*(outcome.name.lower() for outcome in Outcome), "expired_on_arrival", "rejected"]
+_EXPIRED_ON_ARRIVAL, _REJECTED = len(Outcome), len(Outcome) + 1
+
+Copies = list[tuple[int, Outgoing]]
+
+
+def apply_batch(state: State, batch: Batch) -> Copies:
+    """Returns the offset and a copy of each rejected event."""
+    records, copies, start = batch.records, Copies(), 0
+    controls = [
+        index
+        for index, record in enumerate(records)
+        if record.headers and CONTROL_HEADER in dict(record.headers)
+    ]
+    for stop in (*controls, len(records)):
+        if start < stop:
+            copies += _Run(state, batch, records[start:stop]).apply()
+        if stop < len(records):
+            copies += _apply_control(state, batch.partition, records[stop])
+        start = stop + 1
+    state.offsets[batch.partition] = batch.next_offset
+    return copies
+
+
+def _receipt(state: State, record: Record) -> Receipt | None:
+    return state.receipts.get(dict(record.headers).get(RECEIPT_HEADER) or b"")
+
+
+def _reject(
+    state: State, rejection: Rejection, record: Record, text: bytes | None
+) -> tuple[int, Outgoing]:
+    state.rejections.add(rejection)
+    if receipt := _receipt(state, record):
+        receipt.faults.append(Fault(rejection.field, rejection.reason))
+    return record.offset, copy_of(rejection, record.key, text)
+
+
+def _apply_control(state: State, partition: int, record: Record) -> Copies:
+    stream = DEFAULT_STREAM
+    try:
+        control = Control.decode(dict(record.headers)[CONTROL_HEADER], record.value)
+        stream = control.stream
+        state.obey(partition, control)
+    except (*BAD_JSON, ValidationError, Conflict) as error:
+        reason = explain(error) if isinstance(error, ValidationError) else str(error)
+        place = stream, partition, record.offset, None, record.timestamp / 1000
+        rejection = Rejection(*place, None, reason[:500], excerpt(record.value))
+        return [_reject(state, rejection, record, record.value)]
+    return []
+
+
+def _tally(outcomes: Codes) -> Counter[str]:
+    return +Counter(dict(zip(_OUTCOMES, np.bincount(outcomes).tolist(), strict=False)))
+
+
+class _Run:
+    """Consecutive records of one partition, with no control record among them."""
+
+    def __init__(self, state: State, batch: Batch, records: Sequence[Record]) -> None:
+        self._state, self._partition, self._records = state, batch.partition, records
+        self._started = time.perf_counter()
+        self._events, self._faults, self._record_of, self._rows = decode_records(records)
+        self._outcomes = np.full(len(self._events), _REJECTED, np.uint8)
+        self._wall = state.wall()
+
+        # A renewal counts if it was written before its point expired, however late it is read.
+        # It cannot count once the point may have been forgotten, which takes both clocks.
+        times = np.array([record.timestamp for record in records]) / 1000
+        settled = np.maximum(
+            np.maximum.accumulate(times) - PRODUCER_SKEW_S * batch.producer_timed,
+            state.settled.setdefault(batch.partition, -math.inf),
+        )
+        self._settled = float(settled[-1])
+        self._record_times: Floats = times[self._record_of]
+        self._written_at: Floats = np.maximum(times, np.minimum(settled, self._wall))[
+            self._record_of
+        ]
+
+    def apply(self) -> Copies:
+        receipts = self._read_headers()
+        copies, streams = Copies(), []
+        decoding = (time.perf_counter() - self._started) / max(1, len(self._events))
+        for name, indices in by_stream(self._events, DEFAULT_STREAM).items():
+            started, chosen = time.perf_counter(), _as_array(indices)
+            faults = self._apply_stream(name, indices, chosen)
+            copies += self._reject(name, {indices[i]: faults[i] for i in sorted(faults)})
+            # Names that were only ever rejected get no series of their own: they have no bound.
+            known = name in self._state.streams
+            self._state.metrics.count(name if known else "", _tally(self._outcomes[chosen]))
+            if known:
+                seconds = time.perf_counter() - started + decoding * len(indices)
+                self._state.metrics.applied(name, len(indices), seconds)
+                streams.append(name)
+        self._state.settled[self._partition] = self._settled
+        for name in streams:
+            self._state.stream(name)
+        for receipt, events in receipts:
+            receipt.outcomes += _tally(self._outcomes[events])
+        return copies
+
+    def _read_headers(self) -> list[tuple[Receipt, slice]]:
+        """Give events their record's default stream, and find the requests that wait on them."""
+        receipts = []
+        headed = [index for index, record in enumerate(self._records) if record.headers]
+        starts = self._record_of.searchsorted(headed, "left").tolist()
+        stops = self._record_of.searchsorted(headed, "right").tolist()
+        for index, start, stop in zip(headed, starts, stops, strict=True):
+            record = self._records[index]
+            if name := dict(record.headers).get(STREAM_HEADER):
+                stream = name.decode(errors="replace")
+                for event in self._events[start:stop]:
+                    if event.stream is None:
+                        event.stream = stream
+            if self._state.receipts and (receipt := _receipt(self._state, record)):
+                receipts.append((receipt, slice(start, stop)))
+        return receipts
+
+    def _apply_stream(self, name: str, indices: Sequence[int], chosen: Ints) -> Faults:
+        whole = len(indices) == len(self._events)
+        events = self._events if whole else [self._events[index] for index in indices]
+        faults = Faults()
+        if self._faults:
+            faults.update(
+                {i: self._faults[at] for i, at in enumerate(indices) if at in self._faults}
+            )
+        if not is_stream_name(name):
+            return Faults(dict.fromkeys(range(len(events)), BAD_STREAM_NAME) | faults)
+        settings = self._state.part(name, self._partition).settings
+        if settings.id_from_key:
+            self._take_ids_from_keys(events, indices, faults)
+        valid = validate(events, self._record_times[chosen], settings, faults)
+        if len(valid.indices):
+            chosen = chosen[valid.indices]
+            self._name_by_position(valid, chosen)
+            if name not in self._state.streams:
+                self._state.streams[name] = Stream(name)
+            outcomes, expired = self._state.streams[name].apply(
+                self._partition, valid, self._written_at[chosen], self._wall
+            )
+            outcomes[expired & (outcomes != Outcome.STALE.value)] = _EXPIRED_ON_ARRIVAL
+            self._outcomes[chosen] = outcomes
+        return faults
+
+    def _take_ids_from_keys(
+        self, events: list[Event], indices: Sequence[int], faults: Faults
+    ) -> None:
+        for i, (event, index) in enumerate(zip(events, indices, strict=True)):
+            if event.id is None and (key := self._records[self._record_of[index]].key):
+                event.id = key_text(key)
+                if event.id is None:
+                    faults.add(i, "id", "is missing, and the record's key is not UTF-8")
+                elif self._rows[index] != WHOLE_RECORD:
+                    faults.add(i, "id", "is missing, and one key cannot name several events")
+
+    def _name_by_position(self, valid: Valid, chosen: Ints) -> None:
+        if None not in valid.ids:
+            return
+        places = zip(self._record_of[chosen].tolist(), self._rows[chosen].tolist(), strict=True)
+        prefix = f"@{self._partition}:"
+        for i, (record, row) in enumerate(places):
+            if valid.ids[i] is None:
+                offset = self._records[record].offset
+                valid.ids[i] = f"{prefix}{offset}:{row}" if row >= 0 else f"{prefix}{offset}"
+
+    def _reject(self, stream: str, faults: dict[int, Fault]) -> Copies:
+        copies, split = Copies(), functools.lru_cache(1)(split_rows)
+        stream = stream if is_stream_name(stream) else DEFAULT_STREAM
+        for index, fault in faults.items():
+            record, row = self._records[self._record_of[index]], int(self._rows[index])
+            text = record.value
+            if text is not None and row != WHOLE_RECORD and row < len(rows := split(text)):
+                text = rows[row]
+            place = self._partition, record.offset, None if row == WHOLE_RECORD else row
+            rejection = Rejection(stream, *place, record.timestamp / 1000, *fault, excerpt(text))
+            copies.append(_reject(self._state, rejection, record, text))
+        return copies
+
+
+def _as_array(indices: Sequence[int]) -> Ints:
+    return np.arange(len(indices)) if isinstance(indices, range) else np.array(indices)

@@ -1,0 +1,115 @@
+"""A real Apache Kafka broker in KRaft mode, on loopback.
+
+`python -m tests.broker.kafka` runs one on port 9092 until Ctrl-C, for trying things by hand.
+"""
+
+import contextlib
+import hashlib
+import re
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from confluent_kafka.admin import AdminClient
+
+POM = Path(__file__).with_name("pom.xml")
+JARS = POM.parents[2] / ".cache" / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
+PROPERTIES = """
+process.roles=broker,controller
+node.id=1
+controller.quorum.voters=1@127.0.0.1:{controller}
+controller.listener.names=CONTROLLER
+listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller}
+advertised.listeners=PLAINTEXT://127.0.0.1:{port}
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT
+log.dirs=data
+offsets.topic.replication.factor=1
+offsets.topic.num.partitions=1
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+transaction.state.log.num.partitions=1
+group.initial.rebalance.delay.ms=0
+auto.create.topics.enable=false
+"""
+
+
+def missing_tool():
+    """Why no broker can be started here, or None."""
+    if not shutil.which("java"):
+        return "the Kafka broker needs Java 17 or later"
+    banner = subprocess.run(["java", "-version"], capture_output=True, text=True).stderr
+    if not (version := re.search(r'version "(\d+)', banner)) or int(version[1]) < 17:
+        return "the Kafka broker needs Java 17 or later"
+    if not JARS.is_dir() and not shutil.which("mvn"):
+        return "the Kafka broker's jars are fetched with Maven (mvn)"
+    return None
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def _fetch_jars():
+    if not JARS.is_dir():
+        partial = JARS.with_suffix(".partial")
+        goal = ["dependency:copy-dependencies", "-DincludeScope=runtime"]
+        subprocess.run(
+            ["mvn", "-q", "-B", "-f", POM, *goal, f"-DoutputDirectory={partial}"], check=True
+        )
+        partial.rename(JARS)
+
+
+class Broker:
+    def __init__(self, folder, port=None):
+        _fetch_jars()
+        self._folder, self._port = Path(folder), port or free_port()
+        self.servers = f"127.0.0.1:{self._port}"
+        properties = PROPERTIES.format(port=self._port, controller=free_port())
+        (self._folder / "broker.properties").write_text(properties)
+        storage = ["format", "-t", "a2NlbnRlci10ZXN0LWJyaw", "-c", "broker.properties"]
+        if self._java("kafka.tools.StorageTool", *storage).wait():
+            raise RuntimeError(self._output())
+
+    def _java(self, *arguments):
+        command = ["java", "-Xmx768m", "-Dlog4j2.level=WARN", "-cp", JARS / "*", *arguments]
+        with (self._folder / "output").open("a") as output:
+            return subprocess.Popen(command, cwd=self._folder, stdout=output, stderr=output)
+
+    def _output(self):
+        return (self._folder / "output").read_text()
+
+    def start(self):
+        self._process = self._java("kafka.Kafka", "broker.properties")
+        while self._process.poll() is None:
+            with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self._port)):
+                self.admin = AdminClient({"bootstrap.servers": self.servers, "log_level": 0})
+                self.admin.list_topics(timeout=60)
+                return
+            time.sleep(0.1)
+        raise RuntimeError(self._output())
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
+
+@contextlib.contextmanager
+def running_broker(port=None):
+    with tempfile.TemporaryDirectory(prefix="kcenter-kafka-") as folder:
+        broker = Broker(folder, port)
+        try:
+            broker.start()
+            yield broker
+        finally:
+            broker.kill()
+
+
+if __name__ == "__main__":
+    with contextlib.suppress(KeyboardInterrupt), running_broker(9092) as started:
+        print(f"Kafka is at {started.servers}; its data lasts until Ctrl-C", flush=True)
+        while True:
+            time.sleep(60)

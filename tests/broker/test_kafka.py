@@ -1,0 +1,211 @@
+"""The service against a real broker and other people's clients."""
+
+import csv
+import gzip
+import json
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka.admin import NewPartitions, NewTopic
+
+from kcenter_service.log import kafka_writer
+from kcenter_service.log.base import LogBroken
+from tests import oracle
+from tests.broker.kafka import running_broker
+from tests.conftest import need
+from tests.harness import eventually, running_service
+
+
+class Topic:
+    """The test's topic, through confluent-kafka."""
+
+    def __init__(self, kafka, **config):
+        self._servers, self.name = kafka["kafka"], kafka["topic"]
+        self.producer = Producer({"bootstrap.servers": self._servers, **config})
+        self.ends = {}
+
+    def _delivered(self, error, message):
+        assert error is None
+        self.ends[str(message.partition())] = message.offset() + 1
+
+    def send(self, *events, **options):
+        for event in events:
+            value = event if isinstance(event, bytes | None) else json.dumps(event)
+            key = {"key": str(event["id"])} if isinstance(event, dict) and "id" in event else {}
+            self.producer.produce(self.name, value, on_delivery=self._delivered, **key | options)
+        assert self.producer.flush(30) == 0
+
+    def wait_for(self, service):
+        offsets = service.server.pipeline.state.offsets
+        eventually(lambda: all(offsets.get(int(p), 0) >= end for p, end in self.ends.items()))
+
+    def rejected(self):
+        consumer = Consumer({"bootstrap.servers": self._servers, "group.id": "test"})
+        partition = TopicPartition(f"{self.name}.rejected", 0, 0)
+        _, end = consumer.get_watermark_offsets(partition, 10)
+        consumer.assign([partition])
+        messages = consumer.consume(end, 10) if end else []
+        consumer.close()
+        return messages
+
+
+def order(id, **fields):
+    return {"stream": "orders", "id": id, "lon": id, "lat": 40, "ttl": 600} | fields
+
+
+@pytest.mark.parametrize("name", ["us_floods_tornadoes_2010", "nyc_flights_2013"])
+def test_answers_over_four_partitions_are_certified_throughout_a_real_stream(kafka, data, name):
+    with gzip.open(data / "streams" / f"{name}.csv.gz", "rt") as file:
+        columns = ("timestamp", "expires_at", "lon", "lat")
+        rows = np.array([[float(row[c]) for c in columns] for row in csv.DictReader(file)])
+    topic, k, proven = Topic(kafka), 5, 0
+    with running_service(**kafka) as service:
+        service.ok("PUT", name, {"k": k, "clock": "event"})
+        for ids in np.array_split(np.arange(len(rows)), 60):
+            events = zip(ids.tolist(), rows[ids].tolist(), strict=True)
+            topic.send(
+                *(
+                    {"stream": name, "id": id, **dict(zip(columns, row, strict=True))}
+                    for id, row in events
+                )
+            )
+            topic.wait_for(service)
+            answer, sent = service.centers(name), rows[: ids[-1] + 1]
+            live = np.flatnonzero(sent[:, 1] > sent[:, 0].max())
+            assert (answer["as_of"], answer["live_points"]) == (sent[:, 0].max(), len(live))
+            assert len(answer["offsets"]) == len(topic.ends) == 4
+            centers = [center["id"] for center in answer["centers"]]
+            assert len(centers) <= k
+            assert set(centers) <= set(live.tolist())
+            assert [center["coords"] for center in answer["centers"]] == rows[centers, 2:].tolist()
+            points = np.unique(rows[live, 2:], axis=0)
+            assert oracle.true_radius("haversine", points, rows[centers, 2:]) <= answer["radius"]
+            assert answer["radius"] <= 2.1 * answer["lower_bound"]
+            if answer["radius"]:
+                assert not oracle.can_cover("haversine", points, k, answer["lower_bound"])
+                proven += 1
+    assert proven >= 50
+
+
+def test_kcat_and_every_compression_are_read(kafka):
+    need(shutil.which("kcat"), "needs kcat")
+    with running_service(**kafka) as service:
+        command = ["kcat", "-P", "-b", kafka["kafka"], "-t", kafka["topic"]]
+        subprocess.run(command, input=json.dumps(order(0)), text=True, check=True)
+        for id, codec in enumerate(["zstd", "lz4", "snappy", "gzip"], 1):
+            # librdkafka compresses only what it can shrink.
+            Topic(kafka, **{"compression.type": codec}).send(order(id, payload="x" * 5000))
+        eventually(lambda: service.get("orders/centers").json().get("live_points") == 5)
+        assert service.live_ids("orders") == set(range(5))
+
+
+def test_rejected_events_are_counted_listed_and_copied_once(kafka):
+    topic = Topic(kafka)
+    with running_service(**kafka) as service:
+        topic.send(order(1), order(2, lat=99), b"not json", order(3), partition=0)
+        topic.wait_for(service)
+        assert service.live_ids("orders") == {1, 3}
+        assert service.metric("kcenter_events_total", outcome="rejected") == 2
+        (listed,) = service.ok("GET", "orders/rejected")["rejected"]
+        assert (listed["field"], json.loads(listed["event"])) == ("lat", order(2, lat=99))
+        eventually(lambda: len(topic.rejected()) == 2)
+    topic.send(b"while down", partition=0)
+    with running_service(**kafka):
+        eventually(lambda: len(topic.rejected()) >= 3)
+    copies = {message.value(): dict(message.headers()) for message in topic.rejected()}
+    assert len(topic.rejected()) == len(copies) == 3
+    assert b"not a JSON event" in copies[b"while down"]["kcenter-reason"]
+
+
+def test_http_and_tombstones_reach_a_point_wherever_a_producer_put_it(kafka):
+    topic = Topic(kafka)
+    with running_service(**kafka) as service:
+        topic.send(*map(order, range(9)), partition=3)
+        topic.send(None, key="8", headers={"stream": "orders"}, partition=3)
+        topic.wait_for(service)
+        service.publish("orders", *(order(id, lat=50) for id in range(4)))
+        service.publish("orders", {"op": "renew", "id": 4, "expires_at": "never"})
+        for id in (5, 6, 7):
+            service.ok("DELETE", f"orders/points/{id}")
+        assert service.live_ids("orders") == set(range(5))
+        assert service.ok("GET", "orders/points/4")["expires_at"] == "never"
+
+
+def test_http_puts_an_id_where_a_java_producer_would(kafka):
+    topic = Topic(kafka, partitioner="murmur2_random")
+    with running_service(**kafka) as service:
+        service.publish("orders", *map(order, range(40)))
+        topic.send(*(order(id, lat=0) for id in range(40)))
+        topic.wait_for(service)
+        assert service.centers("orders")["live_points"] == 40
+
+
+def test_aborted_transactions_are_skipped_and_their_markers_delay_nothing(kafka):
+    with running_service(**kafka):
+        topic = Topic(kafka, **{"transactional.id": kafka["topic"]})
+        topic.producer.init_transactions(30)
+        for id, end in (
+            (1, topic.producer.commit_transaction),
+            (2, topic.producer.abort_transaction),
+        ):
+            topic.producer.begin_transaction()
+            topic.send(order(id), partition=0)
+            end(30)
+    with running_service(**kafka) as service:
+        assert service.live_ids("orders") == {1}
+        eventually(lambda: not service.centers("orders")["catching_up"])
+
+
+def test_an_added_partition_is_read_and_learns_the_settings(kafka, broker):
+    with running_service(**kafka) as service:
+        service.ok("PUT", "orders", {"ttl": 600, "metric": "manhattan"})
+        service.publish("orders", order(1))
+        broker.admin.create_partitions([NewPartitions(kafka["topic"], 5)])[kafka["topic"]].result()
+        eventually(lambda: 4 in service.server.pipeline.state.streams["orders"].parts)
+        topic = Topic(kafka)
+        topic.send(order(2, ttl=None), partition=4)
+        topic.wait_for(service)
+        assert service.live_ids("orders") == {1, 2}
+
+
+def test_partitions_that_inferred_different_shapes_give_409(kafka, broker):
+    broker.admin.create_topics([NewTopic(kafka["topic"], 2)])[kafka["topic"]].result()
+    Topic(kafka).send(order(1), partition=0)
+    Topic(kafka).send({"stream": "orders", "coords": [1, 2, 3], "ttl": 60}, partition=1)
+    with running_service(**kafka) as service:
+        response = service.get("orders/centers")
+        assert response.status_code == 409
+        assert "[1] hold euclidean in 3 dimensions" in response.json()["detail"]
+        service.ok("DELETE", "orders")
+        service.publish("orders", order(2))
+        assert service.live_ids("orders") == {2}
+
+
+def test_lost_records_stop_a_start_unless_waived(kafka, broker):
+    topic = Topic(kafka)
+    with running_service(**kafka):
+        topic.send(order(1), order(2), partition=0)
+    (deletion,) = broker.admin.delete_records([TopicPartition(topic.name, 0, 2)]).values()
+    deletion.result()
+    with pytest.raises(LogBroken, match="lacks its first 2 records"), running_service(**kafka):
+        pass
+    with running_service(skip_lost_records=True, **kafka) as service:
+        assert service.live_ids("orders") == {2}
+
+
+@pytest.mark.usefixtures("broker")
+def test_a_broker_outage_refuses_writes_and_loses_nothing(monkeypatch):
+    with running_broker() as broker, running_service(kafka=broker.servers) as service:
+        service.publish("orders", order(1))
+        broker.kill()
+        with monkeypatch.context() as patch:
+            patch.setattr(kafka_writer, "_TIMEOUT_S", 1)
+            assert service.post("orders/points", json=order(2)).status_code == 503
+        assert service.live_ids("orders") == {1}
+        broker.start()
+        eventually(lambda: service.post("orders/points", json=order(2)).is_success, seconds=90)
+        assert service.live_ids("orders") == {1, 2}
+        broker.kill()  # and the service can still stop

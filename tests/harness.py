@@ -1,0 +1,76 @@
+"""The real service on a real port, with a clock that the test moves."""
+
+import asyncio
+import contextlib
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+from prometheus_client.parser import text_string_to_metric_families
+
+from kcenter_service.api.server import Server
+from kcenter_service.settings import Settings
+
+
+class Clock:
+    """Runs with the real clock, plus whatever has been skipped."""
+
+    def __init__(self):
+        self.skipped = 0.0
+
+    def __call__(self):
+        return time.time() + self.skipped
+
+
+def eventually(probe, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := probe()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return result
+
+
+class Service(httpx.Client):
+    def __init__(self, server):
+        super().__init__(base_url=f"{server.url}/v1/streams/", timeout=60)
+        self.server, self.url = server, server.url
+
+    def ok(self, method, path, body=None):
+        response = self.request(method, path, json=body)
+        assert response.is_success, response.text
+        return response.json() if response.content else None
+
+    def publish(self, stream, *events):
+        return self.ok("POST", f"{stream}/points", events)
+
+    def centers(self, stream):
+        return self.ok("GET", f"{stream}/centers")
+
+    def live_ids(self, stream):
+        """For streams with at most k distinct points, all of which are then centres."""
+        answer = self.centers(stream)
+        assert len(answer["centers"]) == answer["live_points"]
+        return {center["id"] for center in answer["centers"]}
+
+    def metric(self, name, **labels):
+        families = text_string_to_metric_families(self.get(f"{self.url}/metrics").text)
+        samples = [sample for family in families for sample in family.samples]
+        return sum(
+            s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
+        )
+
+
+@contextlib.contextmanager
+def running_service(clock=time.time, **settings):
+    server = Server(Settings(port=0, **settings), clock)
+    with ThreadPoolExecutor(1) as thread:
+        run = thread.submit(asyncio.run, server.run())
+        try:
+            eventually(lambda: run.done() or server.pipeline.ready.is_set(), seconds=120)
+            if run.done():
+                run.result()
+            with Service(server) as service:
+                yield service
+        finally:
+            server.stop()
+        run.result()
