@@ -7,9 +7,9 @@ squared length of a chord. `Metric` converts between the two. A kernel's `metric
 
 import numpy as np
 
-from kcenter.arrays import Floats, Ints
+from kcenter.arrays import Floats
 from kcenter.callback import call_back
-from kcenter.compiled import inlined, kernel, summing
+from kcenter.compiled import inlined, summing
 
 SQUARED = 0
 MANHATTAN = 1
@@ -42,31 +42,3 @@ def separation(metric: int, a: Floats, i: int, b: Floats, j: int) -> float:
     else:
         total = _long_separation(metric, a[p], b[q])
     return total
-
-
-@inlined
-def first_in_reach(
-    metric: int, reach: float, centers: Floats, start: int, stop: int, vectors: Floats, row: int
-) -> int:
-    """The first of `centers[start:stop]` within `reach` of a row, or `stop`."""
-    for position in range(start, stop):
-        if separation(metric, centers, position, vectors, row) <= reach:
-            return position
-    return stop
-
-
-@inlined
-def nearest(metric: int, centers: Floats, vectors: Floats, row: int) -> tuple[int, float]:
-    """The position of the centre nearest to a row, and their separation."""
-    best, least = 0, np.inf
-    for position in range(len(centers)):
-        gap = separation(metric, centers, position, vectors, row)
-        if gap < least:
-            best, least = position, gap
-    return best, least
-
-
-@kernel
-def assign_rows(metric: int, centers: Floats, vectors: Floats, labels: Ints, gaps: Floats) -> None:
-    for row in range(len(vectors)):
-        labels[row], gaps[row] = nearest(metric, centers, vectors, row)

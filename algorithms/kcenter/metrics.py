@@ -14,7 +14,8 @@ import numpy as np
 from kcenter.arrays import Floats, Ints, Mask
 from kcenter.callback import Callback, DistanceFunction
 from kcenter.compiled import kernel
-from kcenter.distance import MANHATTAN, SQUARED, assign_rows
+from kcenter.distance import MANHATTAN, SQUARED
+from kcenter.scan import assign_rows, new_tile
 
 MetricName = Literal["euclidean", "manhattan", "haversine", "cosine"]
 Separation = TypeVar("Separation", float, Floats)
@@ -124,7 +125,8 @@ class Metric:
 
     def assign(self, centers: Floats, points: Floats) -> tuple[Ints, Floats]:
         """For each point, the position of its nearest centre and the distance to it."""
-        labels, gaps = np.empty(len(points), np.int64), np.empty(len(points))
+        rows, gaps = np.arange(len(points), dtype=np.int32), np.empty(len(points))
+        labels, centers, vectors = np.empty_like(rows), self.vectors(centers), self.vectors(points)
         with self.measuring() as metric:
-            assign_rows(metric, self.vectors(centers), self.vectors(points), labels, gaps)
-        return labels, self.distance(gaps)
+            assign_rows(metric, centers, vectors, rows, new_tile(), labels, gaps)
+        return labels.astype(np.int64), self.distance(gaps)

@@ -26,6 +26,7 @@ from kcenter.dynamic.level import (
 from kcenter.dynamic.store import Compaction, PointStore
 from kcenter.farthest_first import farthest_first
 from kcenter.metrics import ROUNDING_MARGIN, Metric
+from kcenter.scan import new_tile
 
 _MOST_LEVELS = 6
 # Past this factor from the last answer, a farthest-first estimate is cheaper than galloping on.
@@ -56,12 +57,14 @@ class Ladder:
         self._work = work
         # A shade under 1+ε/2, so that the guarantee survives the widening of both bounds.
         self._log_step = math.log1p(epsilon / 2) - 4 * ROUNDING_MARGIN
+        self._tile = new_tile()
         self._last: int | None = None
         self.levels: dict[int, Level] = {}  # the least recently used first
 
     @property
     def nbytes(self) -> int:
-        return sum(np.asarray(part).nbytes for level in self.levels.values() for part in level)
+        parts = (part for level in self.levels.values() for part in level)
+        return sum(part.nbytes for part in parts if isinstance(part, np.ndarray))
 
     def gamma(self, index: int) -> float:
         exponent = index * self._log_step
@@ -116,7 +119,9 @@ class Ladder:
         # The level is out of the cache while it changes, so a failing metric takes it along.
         level = self.levels.pop(index, None)
         if level is None:
-            level = new_level(self._metric.separation(2 * self.gamma(index)), self._k, store.rows)
+            level = new_level(
+                self._metric.separation(2 * self.gamma(index)), self._k, store.rows, self._tile
+            )
         feasible = catch_up(self._metric.code, level, store.rows)
         self._metric.raise_failure()
         self._work.distances += int(level.tally[DISTANCES])

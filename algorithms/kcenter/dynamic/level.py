@@ -22,11 +22,13 @@ import numpy as np
 
 from kcenter.arrays import Floats, Indices, Ints
 from kcenter.compiled import inlined, kernel
-from kcenter.distance import first_in_reach, separation
+from kcenter.distance import separation
 from kcenter.dynamic.rows import DEPARTURE_COUNT, LIVE, NO_ROW, ROW_COUNT, Rows
+from kcenter.scan import TILE_ROWS, Tile, first_in_reach
 
 VANISHING, PERSISTENT = range(2)
 NO_HOME = -1
+_ELDER_SHARE = 32
 # Entries of `Level.tally`.
 CLUSTER_COUNT, ROWS_SEEN, DEPARTURES_SEEN, DISTANCES, RECLUSTERINGS = range(5)
 
@@ -44,10 +46,11 @@ class Level(NamedTuple):
     # By row.
     homes: Indices  # the row's counter
     next_member: Indices
+    tile: Tile
     tally: Ints
 
 
-def new_level(reach: float, k: int, rows: Rows) -> Level:
+def new_level(reach: float, k: int, rows: Rows, tile: Tile) -> Level:
     capacity, dimension = rows.vectors.shape
     tally = np.zeros(5, np.int64)
     tally[DEPARTURES_SEEN] = rows.tally[DEPARTURE_COUNT]
@@ -61,6 +64,7 @@ def new_level(reach: float, k: int, rows: Rows) -> Level:
         counters=np.zeros(2 * (k + 1), np.int64),
         homes=np.empty(capacity, np.int32),
         next_member=np.empty(capacity, np.int32),
+        tile=tile,
         tally=tally,
     )
 
@@ -96,13 +100,15 @@ def drain(level: Level, rows: Rows, number: int, pooled: int) -> int:
 @kernel
 def place(metric: int, level: Level, rows: Rows, pool: Indices, start: int) -> None:
     """Each row joins the first cluster in reach from position `start` on, else U."""
-    stop, distances = level.tally[CLUSTER_COUNT], 0
-    for row in pool:
-        position = first_in_reach(
-            metric, level.reach, level.center_vectors, start, stop, rows.vectors, row
-        )
-        join(level, rows, level.numbers[position] if position < stop else len(level.numbers), row)
-        distances += min(position + 1, stop) - start
+    k, stop, distances = len(level.numbers), level.tally[CLUSTER_COUNT], 0
+    centers, numbers = level.center_vectors[start:stop], level.numbers[start:stop]
+    for first in range(0, len(pool), TILE_ROWS):
+        part = pool[first : first + TILE_ROWS]
+        first_in_reach(metric, level.reach, centers, rows.vectors, part, level.tile)
+        for i, row in enumerate(part):
+            position = level.tile.positions[i]
+            join(level, rows, numbers[position] if position < len(numbers) else k, row)
+            distances += min(position + 1, len(numbers))
     level.tally[DISTANCES] += distances
 
 
@@ -176,16 +182,37 @@ def open_cluster(metric: int, level: Level, rows: Rows, center: int, pool: Indic
 
 
 @kernel
+def _gather_elders(rows: Rows, pool: Indices) -> int:
+    """Move to the front a few rows that no other outlives, and count them."""
+    bar = rows.expires_at[longest_lived(rows, pool[:: max(1, len(pool) // _ELDER_SHARE)])]
+    count, ties_left = 0, 1 + len(pool) // _ELDER_SHARE
+    for i, row in enumerate(pool):
+        if rows.expires_at[row] > bar or (rows.expires_at[row] == bar and ties_left > 0):
+            ties_left -= rows.expires_at[row] == bar
+            pool[i], pool[count] = pool[count], row
+            count += 1
+    return count
+
+
+@kernel
 def refill(metric: int, level: Level, rows: Rows) -> None:
-    """While there is room, open a cluster on the longest-lived point of U."""
+    """While there is room, open a cluster on the longest-lived point of U.
+
+    U is never sorted. The centres are chosen among its longest-lived few, for as long as any of
+    those are left, and the others then meet all the new centres in one pass.
+    """
     k = len(level.numbers)
-    if level.tally[CLUSTER_COUNT] == k or unclustered_count(level) == 0:
-        return
-    pool = rows.scratch[: drain(level, rows, k, 0)]
-    while len(pool) and level.tally[CLUSTER_COUNT] < k:
-        pool = pool[: open_cluster(metric, level, rows, longest_lived(rows, pool), pool)]
-    for row in pool:
-        join(level, rows, k, row)
+    while level.tally[CLUSTER_COUNT] < k and unclustered_count(level) > 0:
+        start = level.tally[CLUSTER_COUNT]
+        pool = rows.scratch[: drain(level, rows, k, 0)]
+        count = _gather_elders(rows, pool)
+        elders = pool[:count]
+        while len(elders) and level.tally[CLUSTER_COUNT] < k:
+            center = longest_lived(rows, elders)
+            elders = elders[: open_cluster(metric, level, rows, center, elders)]
+        for row in elders:
+            join(level, rows, k, row)
+        place(metric, level, rows, pool[count:], start)
 
 
 @kernel

@@ -1,0 +1,107 @@
+"""Compares a few rows at a time with a list of centres.
+
+On a map a distance is cheaper than the mispredicted branch that ends a search. So there a tile of
+rows is copied into one array per axis, and every centre meets the whole tile in SIMD lanes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kcenter.arrays import Floats, Indices, Ints
+from kcenter.compiled import inlined, kernel
+from kcenter.distance import SQUARED, separation
+
+TILE_ROWS = 256
+_LEAST_SIMD_ROWS = 8
+
+
+class Tile(NamedTuple):
+    axes: Floats
+    # The results, one per row of the pool.
+    positions: Ints
+    gaps: Floats
+
+
+def new_tile() -> Tile:
+    return Tile(np.zeros((3, TILE_ROWS)), np.empty(TILE_ROWS, np.int64), np.empty(TILE_ROWS))
+
+
+@inlined
+def _load(metric: int, vectors: Floats, pool: Indices, tile: Tile) -> bool:
+    if metric != SQUARED or vectors.shape[1] > 3 or len(pool) < _LEAST_SIMD_ROWS:
+        return False
+    for i in range(len(pool)):
+        tile.axes[0, i], tile.axes[1, i], tile.axes[2, i] = _in_three_axes(vectors, pool[i])
+    return True
+
+
+@inlined
+def _in_three_axes(vectors: Floats, row: int) -> tuple[float, float, float]:
+    at, axes = np.uint64(row), vectors.shape[1]
+    return vectors[at, 0], vectors[at, 1] if axes > 1 else 0.0, vectors[at, 2] if axes > 2 else 0.0
+
+
+@inlined
+def _gap(axes: Floats, i: int, center: tuple[float, float, float]) -> float:
+    x, y, z = center
+    gap: float = (axes[0, i] - x) ** 2 + (axes[1, i] - y) ** 2 + (axes[2, i] - z) ** 2
+    return gap
+
+
+@kernel
+def first_in_reach(
+    metric: int, reach: float, centers: Floats, vectors: Floats, pool: Indices, tile: Tile
+) -> None:
+    """For each row, the position of the first centre within `reach`, or `len(centers)`."""
+    positions = tile.positions
+    positions[: len(pool)] = len(centers)
+    if _load(metric, vectors, pool, tile):
+        for position in range(len(centers) - 1, -1, -1):
+            center = _in_three_axes(centers, position)
+            for i in range(len(pool)):
+                positions[i] = position if _gap(tile.axes, i, center) <= reach else positions[i]
+        return
+    for i in range(len(pool)):
+        for position in range(len(centers)):
+            if separation(metric, centers, position, vectors, pool[i]) <= reach:
+                positions[i] = position
+                break
+
+
+@kernel
+def nearest(metric: int, centers: Floats, vectors: Floats, pool: Indices, tile: Tile) -> None:
+    """For each row, the position of the nearest centre and their separation."""
+    positions, gaps = tile.positions, tile.gaps
+    positions[: len(pool)], gaps[: len(pool)] = 0, np.inf
+    if _load(metric, vectors, pool, tile):
+        for position in range(len(centers)):
+            center = _in_three_axes(centers, position)
+            for i in range(len(pool)):
+                gap = _gap(tile.axes, i, center)
+                positions[i] = position if gap < gaps[i] else positions[i]
+                gaps[i] = min(gaps[i], gap)
+        return
+    for i in range(len(pool)):
+        for position in range(len(centers)):
+            gap = separation(metric, centers, position, vectors, pool[i])
+            if gap < gaps[i]:
+                positions[i], gaps[i] = position, gap
+
+
+@kernel
+def assign_rows(
+    metric: int,
+    centers: Floats,
+    vectors: Floats,
+    pool: Indices,
+    tile: Tile,
+    labels: Indices,
+    gaps: Floats,
+) -> None:
+    """`nearest` for a pool of any size. The results are stored by row."""
+    for first in range(0, len(pool), TILE_ROWS):
+        part = pool[first : first + TILE_ROWS]
+        nearest(metric, centers, vectors, part, tile)
+        for i, row in enumerate(part):
+            labels[row], gaps[row] = tile.positions[i], tile.gaps[i]
