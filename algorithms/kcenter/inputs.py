@@ -6,7 +6,8 @@ import numbers
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcenter.arrays import Floats
+from kcenter.arrays import AnyArray, Floats, Ints
+from kcenter.changes import Id, Ids
 from kcenter.metrics import Metric
 
 SMALLEST_EPSILON = 1e-6
@@ -75,3 +76,31 @@ def checked_time(now: float | np.datetime64, previous: float) -> float:
     if time < previous:
         raise ValueError(f"time never runs backwards: now is {now}, after {previous}")
     return float(time)
+
+
+def _checked_id(value: object) -> Id:
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, numbers.Integral) and not isinstance(value, bool):
+        return int(value)
+    raise ValueError(f"an id must be a string or an integer; got {value!r}")
+
+
+def checked_ids(ids: Ids, count: int | None = None) -> Ints | list[Id]:
+    """An array if all the ids fit one, else a list."""
+    if isinstance(ids, str | bytes) or not hasattr(ids, "__len__"):
+        raise ValueError(f"ids must be a sequence, such as [{ids!r}] for one id")
+    if count is not None and len(ids) != count:
+        raise ValueError(f"there are {count} points but {len(ids)} ids")
+    array: AnyArray | None = np.asarray(ids) if hasattr(ids, "__array__") else None
+    if array is not None and array.dtype.kind == "i" and array.ndim == 1:
+        return array.astype(np.int64, copy=False)
+    values: list[Id] = list(ids) if array is None else array.tolist()
+    kinds = set(map(type, values))
+    if not kinds <= {int, str}:
+        values = [_checked_id(value) for value in values]
+        kinds = set(map(type, values))
+    try:
+        return values if str in kinds else np.fromiter(values, np.int64, len(values))
+    except OverflowError:
+        return values

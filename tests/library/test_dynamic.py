@@ -8,6 +8,7 @@ import pytest
 from kcenter import DynamicKCenter
 from kcenter.changes import Changes, Op, Outcome
 from kcenter.dynamic import level as steps
+from kcenter.dynamic.ids import pack, same_id
 from tests import oracle
 from tests.library.streams import SHAPES, batches, draw
 
@@ -88,6 +89,24 @@ def test_a_number_and_its_text_are_one_id_that_comes_back_as_sent():
     model.insert([[5], [6], [7]], 9, ["7", str(10**30), np.int64(8)])
     assert set(model.solution().ids) == {"7", "007", str(10**30), "a\n8", -3, 8}
     assert model.remove([7, 10**30, "-3", "unknown"]) == 3
+
+
+def test_text_ids_survive_compactions():
+    rng, model, live = np.random.default_rng(0), DynamicKCenter(k=500), {}
+    names = [*(f"é{'x' * (n % 9)}{n}" for n in range(290)), "", "-", "-0", "0", "9" * 19, "1e3"]
+    for step in range(60):
+        ids = rng.choice(np.array(names, object), 100).tolist()
+        model.insert(100 * step + np.arange(100)[:, None], math.inf, ids)
+        live.update(zip(ids, range(100 * step, 100 * step + 100), strict=True))
+        assert model.remove(gone := ids[::5]) == len({live.pop(id) for id in set(gone)})
+        answer = model.solution()
+        assert dict(zip(answer.ids, answer.centers[:, 0], strict=True)) == live
+
+
+def test_ids_with_equal_hashes_stay_apart():
+    a, b = pack(["left", "lift"], seed=1), pack(["left", "lefty"], seed=1)
+    a.keys[:] = b.keys[:] = a.keys[0]
+    assert [same_id(a, i, b, j) for i in (0, 1) for j in (0, 1)] == [True, False, False, False]
 
 
 def test_an_arrival_number_never_replaces_a_named_point():
@@ -171,6 +190,5 @@ def test_memory_follows_the_live_set_up_and_down():
         model.solution()
         sizes.append(model.stats().state_bytes)
     assert max(sizes[150:]) < 1.25 * max(sizes[:30])
-    assert len(model._store._book) < 3 * len(model)
     model.advance(1000)
     assert model.stats().state_bytes < sizes[-1] / 10

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcenter.arrays import Codes, Floats, Indices, Ints
+from kcenter.arrays import Codes, Floats, Indices
 from kcenter.changes import Op, Outcome
 from kcenter.compiled import inlined, kernel
+from kcenter.dynamic.ids import PackedIds, same_id
 from kcenter.dynamic.rows import (
     GONE,
     LAPSED,
@@ -27,10 +28,10 @@ from kcenter.dynamic.rows import (
 
 
 class IdIndex(NamedTuple):
-    keys: Ints
+    ids: PackedIds
     sources: Indices
     timestamps: Floats
-    table: Indices  # open addressing; the latest row of each (key, source)
+    table: Indices  # open addressing; the latest row of each (id, source)
     seed: int  # random, so that no choice of ids can crowd the table
 
 
@@ -44,29 +45,29 @@ class Appended(NamedTuple):
 
 
 @inlined
-def _bucket(index: IdIndex, key: int, source: int) -> int:
-    mixed = np.uint64(key ^ index.seed ^ (source << 40)) * np.uint64(0x9E3779B97F4A7C15)
+def _bucket(index: IdIndex, ids: PackedIds, i: int, source: int) -> int:
+    mixed = np.uint64(ids.keys[i] ^ index.seed ^ (source << 40)) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
     mask = len(index.table) - 1
     bucket = int(np.int64(mixed >> np.uint64(32))) & mask
     while True:
         row = index.table[bucket]
-        if row == NO_ROW or (index.keys[row] == key and index.sources[row] == source):
+        if row == NO_ROW or (same_id(index.ids, row, ids, i) and index.sources[row] == source):
             return bucket
         bucket = (bucket + 1) & mask
 
 
 @kernel
-def find_live_rows(rows: Rows, index: IdIndex, keys: Ints, source: int, found: Indices) -> None:
-    for i in range(len(keys)):
-        row = index.table[_bucket(index, keys[i], source)]
+def find_live_rows(rows: Rows, index: IdIndex, ids: PackedIds, source: int, found: Indices) -> None:
+    for i in range(len(found)):
+        row = index.table[_bucket(index, ids, i, source)]
         found[i] = row if row != NO_ROW and rows.state[row] == LIVE else NO_ROW
 
 
 @kernel
 def index_all_rows(rows: Rows, index: IdIndex, queue: ExpiryQueue) -> None:
     for row in range(rows.tally[ROW_COUNT]):
-        index.table[_bucket(index, index.keys[row], index.sources[row])] = row
+        index.table[_bucket(index, index.ids, row, index.sources[row])] = row
         if rows.state[row] == LIVE:
             schedule(queue, row, rows.expires_at[row])
 
@@ -89,7 +90,7 @@ def apply_appended(
     first = rows.tally[ROW_COUNT]
     for i in range(len(batch.ops)):
         row, op = first + i, batch.ops[i]
-        bucket = _bucket(index, index.keys[row], index.sources[row])
+        bucket = _bucket(index, index.ids, row, index.sources[row])
         old = index.table[bucket]
         held = old != NO_ROW and rows.state[old] != GONE
         found = held and rows.expires_at[old] > batch.written_at[i]

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from kcenter.arrays import Codes, Floats, Ints, Mask
 from kcenter.callback import DistanceFunction
 from kcenter.changes import Changes, Id, Ids, Op, Outcome
-from kcenter.dynamic.keys import checked_ids
 from kcenter.dynamic.ladder import Ladder, Work
 from kcenter.dynamic.rows import NO_ROW
 from kcenter.dynamic.store import Compaction, Point, PointStore
@@ -18,6 +17,7 @@ from kcenter.inputs import (
     checked_count,
     checked_epsilon,
     checked_expiries,
+    checked_ids,
     checked_points,
     checked_time,
 )

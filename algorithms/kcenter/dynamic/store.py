@@ -13,6 +13,7 @@ import numpy as np
 
 from kcenter.arrays import AnyArray, Codes, Floats, Indices, Ints
 from kcenter.changes import Changes, Id, Outcome
+from kcenter.dynamic.ids import PackedIds, close_up_text, pack, unpack
 from kcenter.dynamic.index import (
     Appended,
     IdIndex,
@@ -20,7 +21,6 @@ from kcenter.dynamic.index import (
     find_live_rows,
     index_all_rows,
 )
-from kcenter.dynamic.keys import KeyBook, checked_ids
 from kcenter.dynamic.rows import (
     DEPARTURE_COUNT,
     FAN_OUT,
@@ -34,12 +34,13 @@ from kcenter.dynamic.rows import (
     expire,
     new_expiry_queue,
 )
+from kcenter.inputs import checked_ids
 from kcenter.metrics import Metric
 
 _LEAST_CAPACITY = 256
 _HEADROOM = 1.5
 # What a renewed point takes over from its earlier row.
-_INHERITED = ("vectors", "coords", "ids", "groups", "payloads")
+_INHERITED = ("vectors", "coords", "sent_as_text", "groups", "payloads")
 
 
 class Point(NamedTuple):
@@ -59,12 +60,15 @@ class Compaction(NamedTuple):
 
 
 class PointStore:
+    rows: Rows
+    _index: IdIndex
+
     def __init__(
         self, metric: Metric, dimension: int, before_compaction: Callable[[Compaction], None]
     ) -> None:
         self._metric = metric
         self._before_compaction = before_compaction
-        self._book = KeyBook()
+        self._id_text, self._id_bytes = np.empty(0, np.uint8), 0
         self._seed = secrets.randbits(62)
         self._tally = np.zeros(3, np.int64)
         self._holds: dict[int, float] = {}
@@ -74,6 +78,8 @@ class PointStore:
             "expires_at": np.empty(0),
             "timestamps": np.empty(0),
             "keys": np.empty(0, np.int64),
+            "sent_as_text": np.empty(0, bool),
+            "text_ends": np.empty(0, np.int64),
             "sources": np.empty(0, np.int32),
             "state": np.empty(0, np.uint8),
         }
@@ -95,14 +101,13 @@ class PointStore:
 
     @property
     def nbytes(self) -> int:
-        """The size of the arrays; the objects that text ids and payloads refer to are extra."""
+        """The size of the arrays; the objects that groups and payloads refer to are extra."""
         others = self.rows.departures, self.rows.scratch, self._index.table, self._queue.soonest
-        return sum(array.nbytes for array in (*self._columns.values(), *others))
+        return sum(array.nbytes for array in (*self._columns.values(), self._id_text, *others))
 
     def apply(self, changes: Changes, now: float) -> Codes:
-        ids, count = checked_ids(changes.ids), len(changes.ops)
-        if len(ids) != count:
-            raise ValueError(f"there are {count} points but {len(ids)} ids")
+        count = len(changes.ops)
+        ids = pack(checked_ids(changes.ids, count), self._seed)
         if self.row_count + count > self.capacity:
             self._compact(now, room=count)
         first = self.row_count
@@ -116,7 +121,7 @@ class PointStore:
                 self._columns[name][first + renewed] = self._columns[name][origins[renewed]]
         return outcomes
 
-    def _write(self, rows: slice, changes: Changes, ids: Ints | list[Id]) -> None:
+    def _write(self, rows: slice, changes: Changes, ids: PackedIds) -> None:
         columns = self._columns
         columns["vectors"][rows] = self._metric.vectors(changes.points)
         if self._metric.spherical:
@@ -124,10 +129,22 @@ class PointStore:
         columns["expires_at"][rows] = changes.expires_at
         columns["timestamps"][rows] = changes.timestamps
         columns["sources"][rows] = changes.source
-        columns["keys"][rows] = self._book.enter(ids) if isinstance(ids, list) else ids
-        self._write_objects("ids", rows, ids if isinstance(ids, list) else None)
+        columns["keys"][rows], columns["sent_as_text"][rows] = ids.keys, ids.sent_as_text
+        columns["text_ends"][rows] = self._id_bytes + ids.text_ends
+        start, self._id_bytes = self._id_bytes, self._id_bytes + len(ids.text)
+        if self._id_bytes > len(self._id_text):
+            self._resize_id_text()
+        self._id_text[start : self._id_bytes] = ids.text
         self._write_objects("groups", rows, changes.groups)
         self._write_objects("payloads", rows, changes.payloads)
+
+    def _resize_id_text(self) -> None:
+        text, self._id_text = (
+            self._id_text[: self._id_bytes],
+            np.empty(2 * self._id_bytes, np.uint8),
+        )
+        self._id_text[: len(text)] = text
+        self._index = self._index._replace(ids=self._index.ids._replace(text=self._id_text))
 
     def _write_objects(self, name: str, rows: slice, values: Sequence[object] | None) -> None:
         """A column of objects exists once it is used, and holds None past the last row."""
@@ -178,6 +195,12 @@ class PointStore:
             capacity = -(-int(1.2 * needed) // FAN_OUT) * FAN_OUT
         compaction = Compaction(kept, capacity)
         self._before_compaction(compaction)
+        if self._id_bytes:
+            ends = np.empty(len(kept), np.int64)
+            close_up_text(self._index.ids, kept, ends)
+            self._index.ids.text_ends[kept], self._id_bytes = ends, int(ends.max(initial=0))
+            if len(self._id_text) > 8 * self._id_bytes:
+                self._resize_id_text()
         self._lay_out(compaction)
 
     def _lay_out(self, compaction: Compaction) -> None:
@@ -191,8 +214,6 @@ class PointStore:
             if column.dtype == object:
                 column[count:] = None
         columns["state"][count:] = GONE
-        if len(self._book):
-            self._book.keep_only(columns["keys"][:count], columns["ids"][:count])
         self._tally[ROW_COUNT], self._tally[DEPARTURE_COUNT] = count, 0
         departures, scratch = np.empty((2, capacity), np.int32)
         self.rows = Rows(
@@ -200,9 +221,10 @@ class PointStore:
             self._tally,
         )  # fmt: skip
         table = np.full(1 << (2 * capacity).bit_length(), NO_ROW, np.int32)
-        self._index = IdIndex(
-            columns["keys"], columns["sources"], columns["timestamps"], table, self._seed
+        ids = PackedIds(
+            columns["keys"], columns["sent_as_text"], columns["text_ends"], self._id_text
         )
+        self._index = IdIndex(ids, columns["sources"], columns["timestamps"], table, self._seed)
         self._queue = new_expiry_queue(capacity)
         index_all_rows(self.rows, self._index, self._queue)
 
@@ -211,21 +233,15 @@ class PointStore:
 
     def find(self, ids: Ints | list[Id], source: int) -> Indices:
         """The live row of each id, or `NO_ROW`."""
-        keys = self._book.find(ids) if isinstance(ids, list) else np.array(ids)
-        found = np.empty(len(keys), np.int32)
-        find_live_rows(self.rows, self._index, keys, source, found)
+        found = np.empty(len(ids), np.int32)
+        find_live_rows(self.rows, self._index, pack(ids, self._seed), source, found)
         return found
 
     def coords(self, rows: Indices | Ints) -> Floats:
         return self._columns["coords" if self._metric.spherical else "vectors"][rows]
 
     def ids(self, rows: Indices | Ints) -> AnyArray:
-        """As they were sent."""
-        keys = self._index.keys[rows]
-        if "ids" not in self._columns:
-            return keys
-        sent = zip(self._columns["ids"][rows], keys.tolist(), strict=True)
-        return np.array([key if id is None else id for id, key in sent], object)
+        return unpack(self._index.ids, rows)
 
     def objects(self, name: str, rows: Indices | Ints) -> list[object]:
         return list(self._columns[name][rows]) if name in self._columns else [None] * len(rows)

@@ -47,6 +47,8 @@ def _check_labels(labels: list[Any], field: str, faults: Faults) -> set[type]:
     kinds = set(map(type, labels))
     if kinds == {NoneType} or (kinds == {int} and -(2**64) < min(labels) <= max(labels) < 2**64):
         return kinds
+    if kinds == {str} and all(labels) and max(map(len, labels)) <= MAX_LABEL_CHARACTERS:
+        return kinds
     lengths = np.fromiter(map(len, map(str, labels)), np.int64, len(labels))
     reason = f"must have from 1 to {MAX_LABEL_CHARACTERS} characters"
     faults.add_where((lengths == 0) | (lengths > MAX_LABEL_CHARACTERS), field, reason)

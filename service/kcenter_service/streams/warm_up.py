@@ -13,7 +13,9 @@ def warm_up() -> None:
     with on_first_compilation(lambda: logger.info(notice)):
         model = DynamicKCenter(k=2, metric="haversine")
         for now in range(8):
-            model.insert([[lon, now] for lon in range(100)], now + 5)
+            model.insert(
+                [[lon, now] for lon in range(100)], now + 5, [f"{now}:{n}" for n in range(100)]
+            )
             model.advance(now)
             model.assign([[0, 0]])
         model.get(0)
