@@ -1,6 +1,5 @@
 """Routes that write and read points."""
 
-import asyncio
 import math
 from typing import Annotated, Any, Literal
 
@@ -9,7 +8,6 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from kcenter_service.api.wiring import Service, StreamName, content, json_response
 from kcenter_service.events.decode import decode_body
-from kcenter_service.events.faults import Faults
 from kcenter_service.events.schema import Event
 from kcenter_service.streams.errors import NotFound
 
@@ -72,17 +70,14 @@ async def post_points(
 
     One bad event fails the whole request, and nothing is written.
     """
-    events: list[Event] = []
-    faults = Faults()
     async with service.intake.body(request) as body:
         if not body or body.isspace():
             raise HTTPException(422, "the body is empty; send an event, or an array of them")
-        if request.headers.get("content-type", "").lower().startswith(_CSV_TYPES):
-            events = await asyncio.to_thread(_read_csv, body, coords)
-        else:
-            await asyncio.to_thread(decode_body, body, events, faults)
-        outcomes = await service.writes.publish(name, events, faults)
-    return json_response(Accepted(len(events), outcomes["expired_on_arrival"]))
+        is_csv = request.headers.get("content-type", "").lower().startswith(_CSV_TYPES)
+        count, outcomes = await service.writes.publish(
+            name, lambda faults: _read_csv(body, coords) if is_csv else decode_body(body, faults)
+        )
+    return json_response(Accepted(count, outcomes["expired_on_arrival"]))
 
 
 def _no_point(name: str, id: str) -> NotFound:
@@ -109,6 +104,6 @@ async def get_point(name: StreamName, id: str, service: Service) -> Response:
 @router.delete("/{id:path}", status_code=204)
 async def delete_point(name: StreamName, id: str, service: Service) -> None:
     await service.pipeline.ask(lambda state: state.stream(name))
-    outcomes = await service.writes.publish(name, [Event(op="delete", id=id)], Faults())
+    _, outcomes = await service.writes.publish(name, lambda _: [Event(op="delete", id=id)])
     if not outcomes["deleted"]:
         raise _no_point(name, id)

@@ -60,17 +60,19 @@ def _explain(error: Exception) -> Fault:
     return Fault(None, f"not a JSON event in UTF-8 ({str(error)[:200]})")
 
 
-def decode_body(value: bytes, events: list[Event], faults: Faults) -> None:
-    """Append the events of a record or request, whatever its form."""
+def decode_body(value: bytes, faults: Faults, first_index: int = 0) -> list[Event]:
+    """The events of a record or request, whatever its form."""
     try:
-        events += _decode_array(value) if value.startswith(b"[") else _decode_lines(value)
+        return _decode_array(value) if value.startswith(b"[") else _decode_lines(value)
     except BAD_JSON:
-        for row in split_rows(value):
+        events = []
+        for index, row in enumerate(split_rows(value), first_index):
             try:
                 events.append(_decode_one(row))
             except BAD_JSON as error:
-                faults[len(events)] = _explain(error)
+                faults[index] = _explain(error)
                 events.append(Event(stream=_stream_of(row)))
+        return events
 
 
 def _stream_of(row: bytes) -> str | None:
@@ -102,7 +104,7 @@ def decode_records(records: Sequence[Record]) -> Decoded:
             events.append(_decode_one(value))
         except BAD_JSON:
             before = len(events)
-            decode_body(value, events, faults)
+            events += decode_body(value, faults, before)
             if not value.strip():
                 faults.add(before, None, "the record is empty; a tombstone's value is null")
                 events.append(Event())

@@ -47,6 +47,7 @@ class SqliteLog:
         self._thread = ThreadPoolExecutor(1, "kcenter-sqlite")
         self._appended = asyncio.Event()
         self._next_offset = self._end_offset = 0
+        self._latest: list[_Row] = []  # a reader that keeps up need not ask the database
 
     @property
     def end_offsets(self) -> dict[int, int]:
@@ -98,7 +99,9 @@ class SqliteLog:
                     await self._appended.wait()
         if self._next_offset >= self._end_offset:
             return []
-        rows = await self._run(self._select)
+        rows, self._latest = self._latest, []
+        if not rows or rows[0].offset != self._next_offset:
+            rows = await self._run(self._select)
         self._next_offset = rows[-1].offset + 1
         return [Batch(0, rows, self._next_offset)]
 
@@ -115,21 +118,22 @@ class SqliteLog:
 
     async def append(self, records: Sequence[Outgoing]) -> dict[int, int]:
         try:
-            return {0: await self._run(lambda: self._insert(records))}
+            self._latest = await self._run(lambda: self._insert(records))
         except sqlite3.Error as error:
             raise LogUnavailable(f"cannot write to the embedded log: {error}") from None
         finally:
             self._appended.set()
+        return {0: self._latest[-1].offset + 1}
 
-    def _insert(self, records: Sequence[Outgoing]) -> int:
-        time_ms, end_offset = int(self._wall() * 1000), self._end_offset
+    def _insert(self, records: Sequence[Outgoing]) -> list[_Row]:
+        time_ms, rows = int(self._wall() * 1000), []
         with self._db:
-            for record in records:
-                row = time_ms, record.key, record.value, msgspec.msgpack.encode(record.headers)
-                cursor = self._db.execute("INSERT INTO records VALUES (NULL, ?, ?, ?, ?)", row)
-                end_offset = (cursor.lastrowid or 0) + 1
-        self._end_offset = end_offset
-        return end_offset
+            for _, value, headers, key in records:
+                fields = time_ms, key, value, msgspec.msgpack.encode(headers)
+                cursor = self._db.execute("INSERT INTO records VALUES (NULL, ?, ?, ?, ?)", fields)
+                rows.append(_Row(cursor.lastrowid or 0, time_ms, key, value, headers))
+        self._end_offset = rows[-1].offset + 1
+        return rows
 
     async def set_aside(self, batch: Batch, rejected: Sequence[tuple[int, Outgoing]]) -> None:
         """Only requests write to this log, and each learns of its own rejections."""

@@ -9,8 +9,8 @@ import logging
 import secrets
 import time
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,11 @@ _VISIBLE_WITHIN_S = 30
 
 Holders = dict[tuple[str | None, str], int]
 logger = logging.getLogger(__name__)
+
+
+class Published(NamedTuple):
+    events: int
+    outcomes: Counter[str]
 
 
 def _check(state: State, default: str, events: list[Event], faults: Faults) -> Holders:
@@ -95,25 +100,27 @@ class Writes:
             del receipts[token]
         return receipt
 
-    async def publish(self, stream: str, events: list[Event], faults: Faults) -> Counter[str]:
-        """Write all of the events or, if one is bad, none. Returns the count of each outcome."""
+    async def publish(self, stream: str, read: Callable[[Faults], list[Event]]) -> Published:
+        """Write all the events that `read` gives or, if one is bad, none."""
         pipeline = self._pipeline
-        holders = await pipeline.ask(lambda state: _check(state, stream, events, faults))
-        if pipeline.lag > MAX_LAG_RECORDS:
-            raise Backlog(f"{pipeline.lag} records wait to be applied; try again shortly")
-        if not events:
-            return Counter()
-        partitions, max_bytes = pipeline.partitions, pipeline.log.max_record_bytes
-        records = await asyncio.to_thread(
-            lambda: to_records(route(events, partitions, holders), stream, max_bytes)
-        )
+
+        def prepare(state: State) -> tuple[int, list[Outgoing]]:
+            if pipeline.lag > MAX_LAG_RECORDS:
+                raise Backlog(f"{pipeline.lag} records wait to be applied; try again shortly")
+            events = read(faults := Faults())
+            routed = route(events, pipeline.partitions, _check(state, stream, events, faults))
+            return len(events), to_records(routed, stream, pipeline.log.max_record_bytes)
+
+        count, records = await pipeline.ask(prepare)
+        if not count:
+            return Published(0, Counter())
         receipt = await self._write(records)
         if receipt.faults:
             raise Conflict(
                 f"the stream changed while this request was written, and {len(receipt.faults)} of "
                 f"its events were rejected ({receipt.faults[0]}); any others were applied"
             )
-        return receipt.outcomes
+        return Published(count, receipt.outcomes)
 
     async def configure(self, stream: str, update: dict[str, Any]) -> bool:
         """Change the given settings and keep the others. True if the stream is new."""
