@@ -1,0 +1,59 @@
+"""The process's memory over 20 million points with 100,000 live, beside the bare live set."""
+
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+import psutil
+
+from kcenter import DynamicKCenter
+from loadtest.report import row, table
+
+LIVE = 100_000
+MARKS = (1_000_000, 5_000_000, 10_000_000, 20_000_000)
+
+
+class LiveSet:
+    """The least that recomputing must keep."""
+
+    def __init__(self) -> None:
+        self._rows = np.empty((0, 4))
+
+    def insert(self, points, expires_at, ids) -> None:
+        self._rows = np.concatenate((self._rows, np.column_stack((expires_at, ids, points))))
+
+    def advance(self, now: float) -> None:
+        self._rows = self._rows.compress(self._rows[:, 0] > now, axis=0)
+
+    def solution(self) -> None:
+        pass
+
+
+def resident_megabytes(ours: bool, text_ids: bool) -> list[str]:
+    rng, process, sizes = np.random.default_rng(0), psutil.Process(), []
+    model = DynamicKCenter(k=100) if ours else LiveSet()
+    for start in range(0, MARKS[-1], 1000):
+        ids = np.arange(start, start + 1000)
+        expires_at = ids + rng.integers(1, 2 * LIVE, 1000)
+        model.insert(rng.random((1000, 2)), expires_at, [f"p{i}" for i in ids] if text_ids else ids)
+        model.advance(start + 999)
+        model.solution()
+        if start == 0 or start + 1000 in MARKS:
+            sizes.append(f"{process.memory_info().rss / 1e6:.0f}")
+    return sizes
+
+
+def main() -> None:
+    table("Resident megabytes after so many points", "", *(f"{n:,}" for n in (1000, *MARKS)))
+    cases = {
+        "Arrays of the live set alone": (False, False),
+        "kcenter, integer ids": (True, False),
+        "kcenter, text ids": (True, True),
+    }
+    for name, case in cases.items():
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+            row(name, *fresh.submit(resident_megabytes, *case).result())
+
+
+if __name__ == "__main__":
+    main()
