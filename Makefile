@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e
+
+.PHONY: demo test lint bench broker
+
+demo: .venv/base
+	$(BIN)/kcenter demo $(ARGS)
+
+test: .venv/with-test
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/with-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/with-loadtest
+	for name in library kafka interfaces memory; do $(BIN)/python -m loadtest.$$name || exit; done
+
+broker: .venv/with-test
+	$(BIN)/python -m tests.broker.kafka
+
+.venv/base: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "kcenter needs Python 3.11 or later; name one with PYTHON=")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(INSTALL) .
+	touch $@
+
+.venv/with-%: .venv/base
+	$(INSTALL) '.[$*]'
+	touch $@
