@@ -62,6 +62,13 @@ def farthest_first_radius(metric, points, k):
     return gaps.max()
 
 
+def disorder(expires_at, now):
+    """The largest arrival gap between a live point and a later arrival that it outlives."""
+    live = np.flatnonzero(expires_at > now)
+    first, second = np.nonzero(expires_at[live, None] > expires_at)
+    return (second - live[first]).max(initial=0)
+
+
 def assert_certificate(answer, live, metric, k, factor):
     """`live` maps each live id to its coordinates; it must be small enough for brute force."""
     assert len(answer.ids) <= k

@@ -10,13 +10,32 @@ import numpy as np
 
 from kcenter.arrays import Floats, Ints
 from kcenter.compiled import kernel
-from kcenter.distance import separation
+from kcenter.distance import SQUARED, separation
 from kcenter.metrics import Metric
+from kcenter.scan import gap_on_map
 
 
 class Traversal(NamedTuple):
     centers: Ints  # rows; fewer than k when there are fewer distinct points
     radius: float
+
+
+@kernel
+def _traverse_map(axes: Floats, centers: Ints, gaps: Floats) -> tuple[int, float]:
+    """In SIMD lanes. Those find a maximum only among integers, which order as the gaps do."""
+    farthest, bits, x, y, z = centers[0], gaps.view(np.int64), axes[0], axes[1], axes[2]
+    for count in range(len(centers)):
+        centers[count], center = farthest, (x[farthest], y[farthest], z[farthest])
+        for row in range(len(gaps)):
+            gaps[row] = min(gaps[row], gap_on_map(axes, row, center))
+        widest, farthest = 0, len(gaps)
+        for row in range(len(gaps)):
+            widest = max(widest, bits[row])
+        for row in range(len(gaps)):
+            farthest = min(farthest, row if bits[row] == widest else len(gaps))
+        if widest == 0:
+            return count + 1, 0.0
+    return len(centers), gaps[farthest]
 
 
 @kernel
@@ -37,6 +56,12 @@ def _traverse(metric: int, vectors: Floats, centers: Ints, gaps: Floats) -> tupl
 def farthest_first(metric: Metric, vectors: Floats, k: int, first: int = 0) -> Traversal:
     """Choose up to k of the vectors, beginning with row `first`."""
     centers = np.full(min(k, len(vectors)), first, np.int64)
-    with metric.measuring() as code:
-        count, widest = _traverse(code, vectors, centers, np.full(len(vectors), np.inf))
+    gaps = np.full(len(vectors), np.inf)
+    if metric.code == SQUARED and vectors.shape[1] <= 3:
+        axes = np.zeros((3, len(vectors)))
+        axes[: vectors.shape[1]] = vectors.T
+        count, widest = _traverse_map(axes, centers, gaps)
+    else:
+        with metric.measuring() as code:
+            count, widest = _traverse(code, vectors, centers, gaps)
     return Traversal(centers[:count], metric.distance(widest))

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +11,6 @@ from kcenter.arrays import AnyArray, Floats, Ints
 from kcenter.changes import Id, Ids
 from kcenter.metrics import Metric
 
-SMALLEST_EPSILON = 1e-6
 LARGEST_EPSILON = 100.0
 
 
@@ -20,11 +20,9 @@ def checked_count(name: str, value: int, least: int) -> int:
     return int(value)
 
 
-def checked_epsilon(epsilon: float) -> float:
-    if not isinstance(epsilon, numbers.Real) or not SMALLEST_EPSILON <= epsilon <= LARGEST_EPSILON:
-        raise ValueError(
-            f"epsilon must be from {SMALLEST_EPSILON:g} to {LARGEST_EPSILON:g}; got {epsilon!r}"
-        )
+def checked_epsilon(epsilon: float, least: float = 1e-6) -> float:
+    if not isinstance(epsilon, numbers.Real) or not least <= epsilon <= LARGEST_EPSILON:
+        raise ValueError(f"epsilon must be from {least:g} to {LARGEST_EPSILON:g}; got {epsilon!r}")
     return float(epsilon)
 
 
@@ -55,6 +53,11 @@ def checked_points(points: ArrayLike, metric: Metric, dimension: int | None) -> 
 
 def _times(name: str, values: ArrayLike) -> Floats:
     array = np.asarray(values)
+    if array.dtype == object and array.size and hasattr(array.flat[0], "tzinfo"):
+        # datetime or pandas objects. Those without a zone are UTC, as every datetime64 is.
+        if array.flat[0].tzinfo is not None:
+            return _floats(name, np.frompyfunc(lambda moment: moment.timestamp(), 1, 1)(array))
+        array = array.astype("datetime64[us]")
     if array.dtype.kind == "M":
         array = (array - np.datetime64(0, "s")) / np.timedelta64(1, "s")
     return _floats(name, array)
@@ -104,3 +107,14 @@ def checked_ids(ids: Ids, count: int | None = None) -> Ints | list[Id]:
         return values if str in kinds else np.fromiter(values, np.int64, len(values))
     except OverflowError:
         return values
+
+
+def checked_payloads(payloads: Sequence[object] | None, count: int) -> list[object] | None:
+    if payloads is None:
+        return None
+    # Each of these has a length, but iterates over something other than its rows.
+    if isinstance(payloads, str | bytes | Mapping) or hasattr(payloads, "columns"):
+        raise ValueError(f"payloads must be a list, one per point; got {type(payloads).__name__}")
+    if len(payloads) != count:
+        raise ValueError(f"there are {count} points but {len(payloads)} payloads")
+    return list(payloads)

@@ -43,7 +43,7 @@ def _in_three_axes(vectors: Floats, row: int) -> tuple[float, float, float]:
 
 
 @inlined
-def _gap(axes: Floats, i: int, center: tuple[float, float, float]) -> float:
+def gap_on_map(axes: Floats, i: int, center: tuple[float, float, float]) -> float:
     x, y, z = center
     gap: float = (axes[0, i] - x) ** 2 + (axes[1, i] - y) ** 2 + (axes[2, i] - z) ** 2
     return gap
@@ -60,7 +60,9 @@ def first_in_reach(
         for position in range(len(centers) - 1, -1, -1):
             center = _in_three_axes(centers, position)
             for i in range(len(pool)):
-                positions[i] = position if _gap(tile.axes, i, center) <= reach else positions[i]
+                positions[i] = (
+                    position if gap_on_map(tile.axes, i, center) <= reach else positions[i]
+                )
         return
     for i in range(len(pool)):
         for position in range(len(centers)):
@@ -78,7 +80,7 @@ def nearest(metric: int, centers: Floats, vectors: Floats, pool: Indices, tile: 
         for position in range(len(centers)):
             center = _in_three_axes(centers, position)
             for i in range(len(pool)):
-                gap = _gap(tile.axes, i, center)
+                gap = gap_on_map(tile.axes, i, center)
                 positions[i] = position if gap < gaps[i] else positions[i]
                 gaps[i] = min(gaps[i], gap)
         return

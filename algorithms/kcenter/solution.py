@@ -19,7 +19,7 @@ class Solution:
     radius: float
     lower_bound: float
     expires_at: Floats
-    sizes: Ints
+    sizes: Ints | None  # compact mode cannot know them
     payloads: list[object]
 
     @classmethod

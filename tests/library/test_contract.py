@@ -1,24 +1,28 @@
 """What every mode promises, against brute force."""
 
+import contextlib
 import copy
 import csv
 import math
 import pickle
+from datetime import datetime
 from functools import partial
 
 import numpy as np
 import pytest
 
-from kcenter import DynamicKCenter
+from kcenter import CompactKCenter, DynamicKCenter
+from kcenter.compact import sketch
 from tests import oracle
 from tests.library.streams import SHAPES, batches, draw
 
 # How to make a model, and the factor that it guarantees before ε.
-MODES = {"ladder": (partial(DynamicKCenter, refine=False), 2)}
+MODES = {"ladder": (partial(DynamicKCenter, refine=False), 2), "compact": (CompactKCenter, 6)}
 
 
 @pytest.fixture(params=MODES)
-def mode(request):
+def mode(request, monkeypatch):
+    monkeypatch.setattr(sketch, "FLUSH_COUNT", 4)  # or small streams would never reach the ladder
     return MODES[request.param]
 
 
@@ -127,6 +131,21 @@ def test_assign_gives_the_nearest_centre(make):
     assert distances == pytest.approx(table.min(axis=1))
 
 
+@pytest.mark.parametrize("jitter", [0, 1.5, 20, 300, 3000, "rare"])
+def test_disorder_is_within_a_factor_2_of_a_count(make, jitter):
+    rng, count = np.random.default_rng(0), 4000
+    extra = rng.random(count) * (900 * (rng.random(count) < 0.002) if jitter == "rare" else jitter)
+    expires_at, model = np.arange(count) + 200 + extra, make(k=1)
+    arrived = 0
+    for now in range(36, count + 3500, 37):
+        new, arrived = slice(arrived, min(now, count)), min(now, count)
+        model.insert(np.zeros((arrived - new.start, 1)), expires_at[new])
+        model.advance(now)
+        assert (
+            (true := oracle.disorder(expires_at[:arrived], now)) / 2 <= model.disorder <= 2 * true
+        )
+
+
 def test_neither_inputs_nor_answers_are_shared_with_the_caller(make):
     points, expires_at = np.array([[0.0, 0], [4, 4]]), np.array([5.0, 5])
     model = make(k=2)
@@ -155,6 +174,19 @@ def test_expiries_may_be_datetimes(make):
     model.insert([[0.0], [1]], np.array(["2027-01-01T10:00", "2027-01-01T12:00"], "datetime64[ns]"))
     model.advance(np.datetime64("2027-01-01T11:00"))
     assert model.solution().ids.tolist() == [1]
+    model.insert([[2]], [datetime.fromisoformat("2027-01-01T13:30+01:00")])
+    model.advance(datetime.fromisoformat("2027-01-01T12:29"))
+    assert model.solution().ids.tolist() == [2]
+
+
+def test_payloads_come_back_with_their_centres(make):
+    model = make(k=2)
+    with pytest.raises(ValueError, match="one per point; got dict"):
+        model.insert([[0], [1]], 9, payloads={"a": [1, 2], "b": [3, 4]})
+    model.insert([[0]] * 4 + [[1]], [1, 1, 1, 9, 9], payloads=[0, 0, 0, (1, 2), None])
+    model.advance(1)
+    answer = model.solution()
+    assert dict(zip(answer.ids, answer.payloads, strict=True)) == {3: (1, 2), 4: None}
 
 
 @pytest.mark.parametrize(
@@ -216,6 +248,9 @@ def test_a_failing_metric_is_reported_and_harms_nothing(mode):
     broken = True
     with pytest.raises(KeyError, match="no route"):
         model.solution()
+    with contextlib.suppress(KeyError):  # compact mode measures on arrival
+        model.insert(points + 100, 9, ids=range(100, 112))
+        model.remove(range(100, 112))
     broken = False
     live = dict(enumerate(points))
     oracle.assert_certificate(model.solution(), live, oracle.chebyshev, 2, factor + 0.1)

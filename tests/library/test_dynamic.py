@@ -23,10 +23,12 @@ def check_invariants(model, metric):
         centers = level.center_rows[:count]
         if seen.tolist() != store.rows.tally[[0, 2]].tolist() or not np.isin(centers, live).all():
             continue
-        reach, numbers = 2 * ladder.gamma(index), [*level.numbers[:count], k]
-        between = oracle.distances(metric, store.coords(centers), store.coords(centers))
+        reach, numbers = 2 * ladder.guesses.gamma(index), [*level.numbers[:count], k]
+        between = oracle.distances(
+            metric, store.columns.coords(centers), store.columns.coords(centers)
+        )
         assert (between[np.triu_indices(count, 1)] >= reach - slack).all()
-        table = oracle.distances(metric, store.coords(live), store.coords(centers))
+        table = oracle.distances(metric, store.columns.coords(live), store.columns.coords(centers))
         expiries = [*store.rows.expires_at[centers], math.inf]
         counters = np.zeros_like(level.counters)
         for row, gaps in zip(live, table, strict=True):

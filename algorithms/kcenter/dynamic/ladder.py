@@ -25,14 +25,13 @@ from kcenter.dynamic.level import (
 )
 from kcenter.dynamic.store import Compaction, PointStore
 from kcenter.farthest_first import farthest_first
+from kcenter.guesses import ZERO, Guesses
 from kcenter.metrics import ROUNDING_MARGIN, Metric
 from kcenter.scan import new_tile
 
 _MOST_LEVELS = 6
 # Past this factor from the last answer, a farthest-first estimate is cheaper than galloping on.
 _GALLOP_FACTOR = 1.5
-# So far down that γ is 0. This level is feasible when there are at most k distinct points.
-_ZERO = -(2**62)
 
 
 class Bracket(NamedTuple):
@@ -55,8 +54,7 @@ class Ladder:
         self._k = k
         self._metric = metric
         self._work = work
-        # A shade under 1+ε/2, so that the guarantee survives the widening of both bounds.
-        self._log_step = math.log1p(epsilon / 2) - 4 * ROUNDING_MARGIN
+        self.guesses = Guesses(metric, epsilon / 2)
         self._tile = new_tile()
         self._last: int | None = None
         self.levels: dict[int, Level] = {}  # the least recently used first
@@ -66,15 +64,13 @@ class Ladder:
         parts = (part for level in self.levels.values() for part in level)
         return sum(part.nbytes for part in parts if isinstance(part, np.ndarray))
 
-    def gamma(self, index: int) -> float:
-        exponent = index * self._log_step
-        return math.exp(exponent) if exponent < 709 else math.inf
-
     def bracket(self, store: PointStore) -> Bracket:
         """For a store that has live points."""
         index = None
         if self._last is not None:
-            index = self._search(store, self._last, math.log(_GALLOP_FACTOR) / self._log_step)
+            index = self._search(
+                store, self._last, math.log(_GALLOP_FACTOR) / self.guesses.log_step
+            )
         if index is None:
             index = self._search(store, self._estimate(store), math.inf)
         if index is None:
@@ -85,20 +81,20 @@ class Ladder:
         return Bracket(
             center_rows=level.center_rows[: len(numbers)].copy(),
             sizes=level.counters[2 * numbers] + level.counters[2 * numbers + 1],
-            radius=0.0 if exact else 2 * self.gamma(index) * (1 + ROUNDING_MARGIN),
-            lower_bound=0.0 if exact else self.gamma(index - 1) * (1 - ROUNDING_MARGIN),
+            radius=0.0 if exact else 2 * self.guesses.gamma(index) * (1 + ROUNDING_MARGIN),
+            lower_bound=0.0 if exact else self.guesses.gamma(index - 1) * (1 - ROUNDING_MARGIN),
         )
 
     def _estimate(self, store: PointStore) -> int:
         vectors = store.rows.vectors.take(store.live_rows(), axis=0)
         centers, radius = farthest_first(self._metric, vectors, self._k)
         self._work.distances += len(centers) * len(vectors)
-        return math.ceil(math.log(radius / 2) / self._log_step) if radius else _ZERO
+        return self.guesses.near(radius)
 
     def _search(self, store: PointStore, start: int, farthest: float) -> int | None:
         """Gallop from `start`, at most `farthest` levels, until feasibility flips; then bisect."""
         feasible = self._feasible(store, start)
-        if start == _ZERO:
+        if start == ZERO:
             return start if feasible else None
         near, stride = start, -1 if feasible else 1
         while self._feasible(store, far := near + stride) == feasible:
@@ -119,9 +115,7 @@ class Ladder:
         # The level is out of the cache while it changes, so a failing metric takes it along.
         level = self.levels.pop(index, None)
         if level is None:
-            level = new_level(
-                self._metric.separation(2 * self.gamma(index)), self._k, store.rows, self._tile
-            )
+            level = new_level(self.guesses.reach(index), self._k, store.rows, self._tile)
         feasible = catch_up(self._metric.code, level, store.rows)
         self._metric.raise_failure()
         self._work.distances += int(level.tally[DISTANCES])

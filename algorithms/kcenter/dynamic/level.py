@@ -216,7 +216,7 @@ def refill(metric: int, level: Level, rows: Rows) -> None:
 
 
 @kernel
-def recluster(metric: int, level: Level, rows: Rows) -> None:
+def pour_persistent_suffix(level: Level, rows: Rows) -> None:
     """Pour into U the longest suffix in which persistent points outnumber the vanishing and U."""
     count = start = level.tally[CLUSTER_COUNT]
     surplus = -unclustered_count(level)
@@ -232,6 +232,12 @@ def recluster(metric: int, level: Level, rows: Rows) -> None:
             join(level, rows, len(level.numbers), row)
     level.tally[CLUSTER_COUNT] = start
     level.tally[RECLUSTERINGS] += 1
+
+
+@kernel
+def recluster(metric: int, level: Level, rows: Rows) -> None:
+    """The points that are poured all become vanishing, so none of them is orphaned again."""
+    pour_persistent_suffix(level, rows)
     refill(metric, level, rows)
 
 

@@ -1,13 +1,12 @@
 """`DynamicKCenter`: checks input, and joins the point store to the ladder."""
 
 import math
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcenter.arrays import Codes, Floats, Ints, Mask
+from kcenter.arrays import Codes, Ints, Mask
 from kcenter.callback import DistanceFunction
 from kcenter.changes import Changes, Id, Ids, Op, Outcome
 from kcenter.dynamic.ladder import Ladder, Work
@@ -18,28 +17,19 @@ from kcenter.inputs import (
     checked_epsilon,
     checked_expiries,
     checked_ids,
-    checked_points,
-    checked_time,
 )
-from kcenter.metrics import Metric, MetricName
+from kcenter.metrics import MetricName
+from kcenter.model import Stats, StreamingKCenter
 from kcenter.solution import Solution
 
 
-class Stats(NamedTuple):
-    stored_points: int
-    state_bytes: int
-    levels: int
-    distances: int
-    reclusterings: int
-
-
-class DynamicKCenter:
+class DynamicKCenter(StreamingKCenter):
     """k centres over points that expire, within a factor 2+ε of the best radius.
 
     Each point announces its expiry, so clusters can be opened on long-lived points and seldom
     lose their centre. Updates only append to a store; `solution` does the clustering that they
-    left, at an amortised O(k) distances per point. A call that fails changes nothing. An
-    instance is for one thread at a time, and releases the GIL while it computes.
+    left, at an amortised O(k) distances per point. Inserting a live id replaces its point. A call
+    that fails changes nothing. An instance is for one thread at a time, and releases the GIL.
 
     Parameters
     ----------
@@ -80,65 +70,28 @@ class DynamicKCenter:
     ) -> None:
         if refine is not False:
             raise ValueError("refine must be False: answers are the ladder's own centres")
-        self._metric = Metric(metric)
+        super().__init__(metric)
         self._store: PointStore | None = None
         self._work = Work()
-        self._now = -math.inf
-        self._arrivals = 0
-        self._own_ids = False
+        self._numbers_seen = 0
         self.reconfigure(k, epsilon)
 
     def __len__(self) -> int:
         """The number of live points."""
         return 0 if self._store is None else len(self._store)
 
-    @property
-    def k(self) -> int:
-        return self._k
-
-    @property
-    def epsilon(self) -> float:
-        return self._epsilon
-
-    @property
-    def now(self) -> float:
-        return self._now
-
-    @property
-    def dimension(self) -> int | None:
-        return None if self._store is None else self._store.dimension
-
     def reconfigure(self, k: int, epsilon: float) -> None:
         """Change k and ε, keeping the points."""
         self._k, self._epsilon = checked_count("k", k, least=1), checked_epsilon(epsilon)
         self._ladder = Ladder(self._k, self._epsilon, self._metric, self._work)
 
-    def insert(
-        self,
-        points: ArrayLike,
-        expires_at: ArrayLike,
-        ids: Ids | None = None,
-        *,
-        payloads: Sequence[object] | None = None,
-    ) -> None:
-        """Add points of shape (n, d), each live while `now < expires_at`.
-
-        An id that is already live is replaced. Without `ids`, points are numbered by arrival,
-        from 0. Each payload comes back with its point when that is a centre.
-        """
-        checked = checked_points(points, self._metric, self.dimension)
-        count = len(checked)
-        expiries = checked_expiries(expires_at, count)
-        if payloads is not None and len(payloads) != count:
-            raise ValueError(f"there are {count} points but {len(payloads)} payloads")
-        own_ids = ids is not None
-        if ids is None:
-            ids = np.arange(self._arrivals, self._arrivals + count)
-            if self._own_ids and (taken := self.holds(ids)).any():
-                raise ValueError(f"arrival number {ids[taken][0]} is a live point's id; pass ids")
-        self._change(Op.INSERT, ids, checked, expiries, payloads)
-        self._arrivals += count
-        self._own_ids |= own_ids
+    def _arrival_numbers(self, count: int) -> Ints:
+        numbers = super()._arrival_numbers(count)
+        # Only if the caller has named some points can a number be taken.
+        if self._numbers_seen < self._arrivals and (taken := self.holds(numbers)).any():
+            raise ValueError(f"arrival number {numbers[taken][0]} is a live point's id; pass ids")
+        self._numbers_seen += count
+        return numbers
 
     def remove(self, ids: Ids) -> int:
         """Remove points before they expire. Returns how many of the ids were live."""
@@ -151,67 +104,51 @@ class DynamicKCenter:
     def _change_by_id(self, op: Op, ids: Ids, expires_at: ArrayLike) -> int:
         ids = checked_ids(ids)
         expiries = checked_expiries(expires_at, len(ids))
-        if self.dimension is None:
+        if self._dimension is None:
             return 0
-        outcomes = self._change(op, ids, np.ones((len(ids), self.dimension)), expiries, None)
+        outcomes = self._change(op, ids, np.ones((len(ids), self._dimension)), expiries, None)
         return int(np.count_nonzero(outcomes != Outcome.UNMATCHED.value))
 
-    def _change(
-        self, op: Op, ids: Ids, points: Floats, expiries: Floats, payloads: Sequence[object] | None
-    ) -> Codes:
-        ops, now = np.full(len(points), op.value, np.uint8), np.full(len(points), self._now)
-        return self.apply(Changes(ops, ids, points, expiries, now, now, payloads=payloads))
-
     def advance(self, now: float | np.datetime64) -> None:
-        """Move the clock forward, expiring every point with `expires_at <= now`."""
-        self._now = checked_time(now, self._now)
+        super().advance(now)
         if self._store is not None:
             self._store.advance(self._now)
 
     def solution(self) -> Solution:
-        """The centres at the current time, with their certificate."""
         store = self._store
         if store is None or not len(store):
-            return Solution.empty(self.dimension or 0)
+            return Solution.empty(self._dimension or 0)
         rows, sizes, radius, lower_bound = self._ladder.bracket(store)
         return Solution(
             ids=store.ids(rows),
-            centers=store.coords(rows),
+            centers=store.columns.coords(rows),
             radius=radius,
             lower_bound=lower_bound,
             expires_at=store.rows.expires_at[rows],
             sizes=sizes,
-            payloads=store.objects("payloads", rows),
+            payloads=store.columns.objects("payloads", rows),
         )
-
-    def assign(self, points: ArrayLike) -> tuple[Ints, Floats]:
-        """For each point, its nearest centre's row in `solution()` and the distance to it."""
-        checked = checked_points(points, self._metric, self.dimension)
-        if not len(self):
-            raise ValueError("there are no live points, so no centres to assign to")
-        return self._metric.assign(self.solution().centers, checked)
 
     def stats(self) -> Stats:
         store = self._store
         return Stats(
             stored_points=0 if store is None else store.row_count,
+            unflushed_points=0,
             state_bytes=0 if store is None else store.nbytes + self._ladder.nbytes,
             levels=len(self._ladder.levels),
             distances=self._work.distances,
             reclusterings=self._work.reclusterings,
         )
 
-    # The rest serves a program that feeds one model from several logs, which it may read late.
-
-    def apply(self, changes: Changes) -> Codes:
-        """Apply checked changes in order. Returns an `Outcome` for each."""
+    def _apply(self, changes: Changes) -> Codes:
         store = self._store
         if store is None:
             store = PointStore(self._metric, changes.points.shape[1], self._follow)
         outcomes = store.apply(changes, self._now)
-        if len(outcomes):
-            self._store = store
+        self._store = store
         return outcomes
+
+    # The rest serves a program that feeds one model from several logs, which it may read late.
 
     def keep_expired(self, source: int, after: float) -> None:
         """Keep a source's expired points, hidden, for changes written later than `after`."""
@@ -219,8 +156,7 @@ class DynamicKCenter:
             self._store.hold(source, after)
 
     def drop_source(self, source: int, now: float) -> None:
-        """Forget a source. If it had moved the clock, `now` may put that back."""
-        self._now = now
+        super().drop_source(source, now)
         self.reconfigure(self._k, self._epsilon)
         if self._store is not None:
             self._store.drop(source, now)

@@ -6,13 +6,14 @@ proportion to the live set at a constant cost per point, and needs no free list.
 
 import math
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from kcenter.arrays import AnyArray, Codes, Floats, Indices, Ints
 from kcenter.changes import Changes, Id, Outcome
+from kcenter.columns import Columns
 from kcenter.dynamic.ids import PackedIds, close_up_text, pack, unpack
 from kcenter.dynamic.index import (
     Appended,
@@ -66,26 +67,22 @@ class PointStore:
     def __init__(
         self, metric: Metric, dimension: int, before_compaction: Callable[[Compaction], None]
     ) -> None:
-        self._metric = metric
         self._before_compaction = before_compaction
         self._id_text, self._id_bytes = np.empty(0, np.uint8), 0
         self._seed = secrets.randbits(62)
         self._tally = np.zeros(3, np.int64)
         self._holds: dict[int, float] = {}
         self._held_rows, self._held_until = 0, -math.inf
-        self._columns: dict[str, AnyArray] = {
-            "vectors": np.empty((0, 3 if metric.name == "haversine" else dimension)),
-            "expires_at": np.empty(0),
-            "timestamps": np.empty(0),
-            "keys": np.empty(0, np.int64),
-            "sent_as_text": np.empty(0, bool),
-            "text_ends": np.empty(0, np.int64),
-            "sources": np.empty(0, np.int32),
-            "state": np.empty(0, np.uint8),
-        }
-        if metric.spherical:
-            self._columns["coords"] = np.empty((0, dimension))
-        self.dimension = dimension
+        self.columns = Columns(
+            metric,
+            dimension,
+            state=np.uint8,
+            timestamps=np.float64,
+            sources=np.int32,
+            keys=np.int64,
+            sent_as_text=np.bool_,
+            text_ends=np.int64,
+        )
         self._lay_out(Compaction(np.empty(0, np.int64), _LEAST_CAPACITY))
 
     def __len__(self) -> int:
@@ -96,19 +93,15 @@ class PointStore:
         return int(self._tally[ROW_COUNT])
 
     @property
-    def capacity(self) -> int:
-        return len(self.rows.state)
-
-    @property
     def nbytes(self) -> int:
         """The size of the arrays; the objects that groups and payloads refer to are extra."""
         others = self.rows.departures, self.rows.scratch, self._index.table, self._queue.soonest
-        return sum(array.nbytes for array in (*self._columns.values(), self._id_text, *others))
+        return sum(array.nbytes for array in (self.columns, self._id_text, *others))
 
     def apply(self, changes: Changes, now: float) -> Codes:
         count = len(changes.ops)
         ids = pack(checked_ids(changes.ids, count), self._seed)
-        if self.row_count + count > self.capacity:
+        if self.row_count + count > self.columns.capacity:
             self._compact(now, room=count)
         first = self.row_count
         self._write(slice(first, first + count), changes, ids)
@@ -117,16 +110,13 @@ class PointStore:
         apply_appended(self.rows, self._index, self._queue, batch, now)
         if changes.ops.any():
             renewed = np.flatnonzero(outcomes == Outcome.RENEWED.value)
-            for name in self._columns.keys() & _INHERITED:
-                self._columns[name][first + renewed] = self._columns[name][origins[renewed]]
+            for name in self.columns.keys() & _INHERITED:
+                self.columns[name][first + renewed] = self.columns[name][origins[renewed]]
         return outcomes
 
     def _write(self, rows: slice, changes: Changes, ids: PackedIds) -> None:
-        columns = self._columns
-        columns["vectors"][rows] = self._metric.vectors(changes.points)
-        if self._metric.spherical:
-            columns["coords"][rows] = changes.points
-        columns["expires_at"][rows] = changes.expires_at
+        columns = self.columns
+        columns.write_points(rows, changes.points, changes.expires_at)
         columns["timestamps"][rows] = changes.timestamps
         columns["sources"][rows] = changes.source
         columns["keys"][rows], columns["sent_as_text"][rows] = ids.keys, ids.sent_as_text
@@ -135,8 +125,8 @@ class PointStore:
         if self._id_bytes > len(self._id_text):
             self._resize_id_text()
         self._id_text[start : self._id_bytes] = ids.text
-        self._write_objects("groups", rows, changes.groups)
-        self._write_objects("payloads", rows, changes.payloads)
+        columns.write_objects("groups", rows, changes.groups)
+        columns.write_objects("payloads", rows, changes.payloads)
 
     def _resize_id_text(self) -> None:
         text, self._id_text = (
@@ -145,13 +135,6 @@ class PointStore:
         )
         self._id_text[: len(text)] = text
         self._index = self._index._replace(ids=self._index.ids._replace(text=self._id_text))
-
-    def _write_objects(self, name: str, rows: slice, values: Sequence[object] | None) -> None:
-        """A column of objects exists once it is used, and holds None past the last row."""
-        if values is not None:
-            if name not in self._columns:
-                self._columns[name] = np.empty(self.capacity, object)
-            self._columns[name][rows] = np.fromiter(values, object, len(values))
 
     def advance(self, now: float) -> None:
         if self._queue.soonest[0] <= now:
@@ -190,7 +173,7 @@ class PointStore:
             keep |= held
         kept = np.flatnonzero(keep)
         needed = max(_LEAST_CAPACITY, int(_HEADROOM * len(kept)) + room)
-        capacity = self.capacity
+        capacity = self.columns.capacity
         if not needed <= capacity <= 2 * needed:
             capacity = -(-int(1.2 * needed) // FAN_OUT) * FAN_OUT
         compaction = Compaction(kept, capacity)
@@ -205,14 +188,8 @@ class PointStore:
 
     def _lay_out(self, compaction: Compaction) -> None:
         kept, capacity = compaction
-        count, columns = len(kept), self._columns
-        for name, column in columns.items():
-            values = column.take(kept, axis=0)
-            if len(column) != capacity:
-                column = columns[name] = np.empty((capacity, *column.shape[1:]), column.dtype)
-            column[:count] = values
-            if column.dtype == object:
-                column[count:] = None
+        count, columns = len(kept), self.columns
+        columns.keep(kept, capacity)
         columns["state"][count:] = GONE
         self._tally[ROW_COUNT], self._tally[DEPARTURE_COUNT] = count, 0
         departures, scratch = np.empty((2, capacity), np.int32)
@@ -237,24 +214,18 @@ class PointStore:
         find_live_rows(self.rows, self._index, pack(ids, self._seed), source, found)
         return found
 
-    def coords(self, rows: Indices | Ints) -> Floats:
-        return self._columns["coords" if self._metric.spherical else "vectors"][rows]
-
     def ids(self, rows: Indices | Ints) -> AnyArray:
         return unpack(self._index.ids, rows)
-
-    def objects(self, name: str, rows: Indices | Ints) -> list[object]:
-        return list(self._columns[name][rows]) if name in self._columns else [None] * len(rows)
 
     def points(self, rows: Indices | Ints) -> list[Point]:
         return list(
             map(
                 Point,
                 self.ids(rows).tolist(),
-                self.coords(rows),
+                self.columns.coords(rows),
                 self._index.timestamps[rows].tolist(),
                 self.rows.expires_at[rows].tolist(),
-                self.objects("groups", rows),
-                self.objects("payloads", rows),
+                self.columns.objects("groups", rows),
+                self.columns.objects("payloads", rows),
             )
         )

@@ -1,0 +1,1 @@
+"""Compact mode: a (6+ε) answer from O(k+H) points per guess."""
