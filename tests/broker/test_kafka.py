@@ -11,6 +11,8 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions, NewTopic
 
+from kcenter_service.cli import main
+from kcenter_service.log import kafka as kafka_log
 from kcenter_service.log import kafka_writer
 from kcenter_service.log.base import LogBroken
 from tests import oracle
@@ -56,14 +58,17 @@ def order(id, **fields):
     return {"stream": "orders", "id": id, "lon": id, "lat": 40, "ttl": 600} | fields
 
 
+@pytest.mark.parametrize(("mode", "factor"), [("full", 2.1), ("compact", 7)])
 @pytest.mark.parametrize("name", ["us_floods_tornadoes_2010", "nyc_flights_2013"])
-def test_answers_over_four_partitions_are_certified_throughout_a_real_stream(kafka, data, name):
+def test_answers_over_four_partitions_are_certified_throughout_a_real_stream(
+    kafka, data, name, mode, factor
+):
     with gzip.open(data / "streams" / f"{name}.csv.gz", "rt") as file:
         columns = ("timestamp", "expires_at", "lon", "lat")
         rows = np.array([[float(row[c]) for c in columns] for row in csv.DictReader(file)])
     topic, k, proven = Topic(kafka), 5, 0
     with running_service(**kafka) as service:
-        service.ok("PUT", name, {"k": k, "clock": "event"})
+        service.ok("PUT", name, {"k": k, "clock": "event", "mode": mode})
         for ids in np.array_split(np.arange(len(rows)), 60):
             events = zip(ids.tolist(), rows[ids].tolist(), strict=True)
             topic.send(
@@ -75,7 +80,8 @@ def test_answers_over_four_partitions_are_certified_throughout_a_real_stream(kaf
             topic.wait_for(service)
             answer, sent = service.centers(name), rows[: ids[-1] + 1]
             live = np.flatnonzero(sent[:, 1] > sent[:, 0].max())
-            assert (answer["as_of"], answer["live_points"]) == (sent[:, 0].max(), len(live))
+            assert answer["as_of"] == sent[:, 0].max()
+            assert answer["live_points"] == (len(live) if mode == "full" else None)
             assert len(answer["offsets"]) == len(topic.ends) == 4
             centers = [center["id"] for center in answer["centers"]]
             assert len(centers) <= k
@@ -83,7 +89,7 @@ def test_answers_over_four_partitions_are_certified_throughout_a_real_stream(kaf
             assert [center["coords"] for center in answer["centers"]] == rows[centers, 2:].tolist()
             points = np.unique(rows[live, 2:], axis=0)
             assert oracle.true_radius("haversine", points, rows[centers, 2:]) <= answer["radius"]
-            assert answer["radius"] <= 2.1 * answer["lower_bound"]
+            assert answer["radius"] <= factor * answer["lower_bound"]
             if answer["radius"]:
                 assert not oracle.can_cover("haversine", points, k, answer["lower_bound"])
                 proven += 1
@@ -118,6 +124,33 @@ def test_rejected_events_are_counted_listed_and_copied_once(kafka):
     copies = {message.value(): dict(message.headers()) for message in topic.rejected()}
     assert len(topic.rejected()) == len(copies) == 3
     assert b"not a JSON event" in copies[b"while down"]["kcenter-reason"]
+
+
+def test_a_header_name_that_is_not_utf_8_stops_nothing(kafka):
+    need(shutil.which("kcat"), "needs kcat")
+    topic, command = Topic(kafka), ["kcat", "-P", "-b", kafka["kafka"], "-t", kafka["topic"]]
+    with running_service(**kafka):
+        pass
+    for partition in range(4):
+        topic.send(order(partition), partition=partition)
+    subprocess.run([*command, "-p", "2", "-H", b"r\xe9gion=x"], input=b"{}\n{}", check=True)
+    topic.send(order(4), partition=2)
+    with running_service(**kafka) as service:
+        assert service.live_ids("orders") == set(range(5))
+        rejected = service.ok("GET", "default/rejected")["rejected"]
+        assert ["header name" in rejection["event"] for rejection in rejected] == [True, True]
+
+
+def test_a_producer_cannot_change_the_shape_on_partitions_that_have_no_points(kafka, tmp_path):
+    (file := tmp_path / "old.csv").write_text("timestamp,ttl,lon,lat\n5,5,1,1")
+    target = ["--kafka", kafka["kafka"], "--topic", kafka["topic"], "--clock", "event"]
+    with running_service(**kafka) as service:
+        service.publish("orders", order(1))
+        parts = service.server.pipeline.state.streams["orders"].parts
+        eventually(lambda: [part.fixed for part in list(parts.values())] == [True] * 4)
+        assert main(["publish", str(file), "--stream", "orders", *target]) == 0
+        eventually(lambda: len(service.ok("GET", "orders/rejected")["rejected"]) == 4)
+        assert (service.live_ids("orders"), service.ok("GET", "orders")["clock"]) == ({1}, "wall")
 
 
 def test_http_and_tombstones_reach_a_point_wherever_a_producer_put_it(kafka):
@@ -204,6 +237,9 @@ def test_a_broker_outage_refuses_writes_and_loses_nothing(monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(kafka_writer, "_TIMEOUT_S", 1)
             assert service.post("orders/points", json=order(2)).status_code == 503
+            patch.setattr(kafka_log, "_SILENCE_S", 0.5)
+            assert service.centers("orders")["catching_up"]
+            assert service.get(f"{service.url}/readyz").status_code == 503
         assert service.live_ids("orders") == {1}
         broker.start()
         eventually(lambda: service.post("orders/points", json=order(2)).is_success, seconds=90)

@@ -36,8 +36,8 @@ def test_every_form_of_body_is_read(service, media_type, body):
 
 
 def test_an_id_may_hold_any_text(service):
-    service.publish("s", EVENT | {"id": "a/b?c é"})
-    assert service.ok("GET", "s/points/a%2Fb%3Fc%20%C3%A9")["id"] == "a/b?c é"
+    service.publish("s", EVENT | {"id": "a/b?c\né"})
+    assert service.ok("GET", "s/points/a%2Fb%3Fc%0A%C3%A9")["id"] == "a/b?c\né"
 
 
 @pytest.mark.parametrize(

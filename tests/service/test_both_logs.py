@@ -1,7 +1,9 @@
 """What a user sees over HTTP is the same on SQLite and on Kafka."""
 
+import numpy as np
 import pytest
 
+from tests import oracle
 from tests.harness import running_service
 
 
@@ -104,3 +106,47 @@ def test_a_request_larger_than_a_kafka_record_is_split(service):
     events = [{"coords": [id + 0.123456789] * 64, "ttl": 60} for id in range(3000)]
     assert service.publish("wide", *events)["accepted"] == 3000
     assert service.centers("wide")["live_points"] == 3000
+
+
+def test_a_replay_has_one_clock_over_http(service):
+    service.ok("PUT", "s", {"clock": "event", "time_unit": "ms"})
+    service.publish("s", *(order(id, id, timestamp=0) for id in range(6)))
+    service.publish("s", order("z", 50, timestamp=5_000_000))
+    service.publish("s", *({"op": "renew", "id": id, "ttl": 60} for id in (*range(6), "z")))
+    late = service.publish("s", *(order(id, id, timestamp=1) for id in range(10, 16)))
+    assert (service.live_ids("s"), late["expired_on_arrival"]) == ({"z"}, 6)
+    assert service.ok("GET", "s/points/z")["expires_at"] == 5060
+
+
+def test_a_compact_stream_answers_from_a_sketch_and_refuses_what_it_cannot_know(log):
+    points = np.random.default_rng(0).random((20_000, 2))
+    events = [
+        {"id": id, "coords": xy, "timestamp": id, "payload": -id}
+        for id, xy in enumerate(points.tolist())
+    ]
+    with running_service(**log) as service:
+        settings = {"mode": "compact", "k": 4, "clock": "event", "ttl": 9000}
+        assert service.ok("PUT", "s", settings)["epsilon"] == 1
+        service.publish("s", *events)
+        answer = service.centers("s")
+        for center in answer["centers"]:
+            assert (center["size"], center["payload"]) == (None, -center["id"])
+        centers = points[[center["id"] for center in answer["centers"]]]
+        assert oracle.true_radius("euclidean", points[11_000:], centers) <= answer["radius"]
+        assert answer["radius"] <= 7 * answer["lower_bound"]
+        assert answer["live_points"] is service.ok("GET", "s")["live_points"] is None
+        refusals = [
+            service.get("s/points/1"),
+            service.delete("s/points/1"),
+            service.put("s", json={"k": 5}),
+            service.put("s", json={"mode": "full"}),
+            service.post("s/points", json={"op": "renew", "id": 1, "ttl": 5}),
+        ]
+        assert [refusal.status_code for refusal in refusals] == [409, 409, 409, 409, 422]
+        assert all("compact" in refusal.json()["detail"] for refusal in refusals)
+        assert service.put("s", json=settings).status_code == 200
+        assert 0 < service.metric("kcenter_stored_points") < 500
+        assert 0 < service.metric("kcenter_memory_ratio") < 4
+        assert service.metric("kcenter_disorder") == 0
+    with running_service(**log) as service:
+        assert service.centers("s")["centers"] == answer["centers"]

@@ -39,6 +39,15 @@ def test_a_historical_file_is_replayed_on_its_own_clock(service, file, capsys):
     assert json.loads(capsys.readouterr().out)["as_of"] == 300
 
 
+def test_a_compact_stream_from_the_command_line(service, file, capsys):
+    target = ["--url", service.url]
+    assert (
+        main(["publish", str(file), "--stream", "s", "--mode", "compact", "-k", "1", *target]) == 0
+    )
+    assert main(["centers", "s", *target]) == 0
+    assert "compact, radius 314," in capsys.readouterr().out
+
+
 def test_a_file_goes_through_kafka_before_the_service_starts(kafka, file):
     target = ["--kafka", kafka["kafka"], "--topic", kafka["topic"]]
     assert main(["publish", str(file), "--stream", "old", "-k", "3", *target]) == 0
@@ -73,6 +82,8 @@ def test_failures_are_one_line_that_names_the_cause(service, file, capsys):
             "--url",
             service.url,
         ],
+        "longitude first": ["publish", str(file), "--stream", "s", "--coords", "lat,lon"],
+        "reads CSV and TSV": ["publish", "points.jsonl", "--stream", "s"],
         "cannot read the file": ["publish", "missing.csv", "--stream", "s"],
         "no stream nope": ["centers", "nope", "--url", service.url],
         "cannot listen": ["serve", "--port", service.url.rpartition(":")[2]],

@@ -106,6 +106,7 @@ def test_expiries_are_read(fields, settings, expiry):
         (event(9, expires_at="20270115"), "takes no quotes"),
         (event(9, expires_at="2027-02-01T00:00"), "has no zone"),
         (event(9, payload="x" * 300_000), "payload: is larger"),
+        (event(9, payload=json.loads("[" * 101 + "]" * 101)), "payload: is nested more"),
         (event(9, stream="../x"), "stream: must be"),
         ({"op": "delete"}, "needs the point's id"),
     ],
@@ -149,6 +150,41 @@ def test_an_older_event_does_not_replace_a_live_point():
     assert bench.point("7").coords[0] == 1
     bench.feed(event("7", 3, timestamp=T0))
     assert (bench.point(7).id, bench.point(7).coords[0]) == ("7", 3)
+
+
+def test_brackets_in_text_are_not_nesting():
+    bench = Bench()
+    assert bench.feed(event(1, payload=['\\"[' * 200, *[[]] * 200])) == []
+
+
+def test_an_event_without_a_timestamp_cannot_end_a_replay():
+    replay, live = Bench(clock="event"), Bench(clock="event")
+    events = [event(2), {"op": "renew", "id": 1, "ttl": 5}, {"op": "delete", "id": 7}]
+    assert len(replay.feed(event(1, timestamp=1000), *events)) == 2
+    assert replay.state.answer("default").as_of == 1000
+    assert live.feed(event(1, timestamp=T0 - 9), *events) == []
+
+
+def test_a_compact_streams_state_depends_on_the_log_alone():
+    rng, states = random.Random(0), []
+    events = [event(id, rng.random(), ttl=rng.randrange(1, 200)) for id in range(5000)]
+    records = [record(fields, at=T0 + id // 20) for id, fields in enumerate(events)]
+    for size, lag in ((5000, 0), (7, 0), (333, 100)):
+        bench = Bench(mode="compact", k=3)
+        for start in range(0, 5000, size):
+            bench.wall = min(T0 + 260, T0 + (start + size) // 20 + lag)
+            bench.feed(*records[start : start + size])
+            bench.state.refresh("default")
+        bench.wall = T0 + 260
+        answer = bench.state.answer("default").solution
+        states.append((bench.ids(), answer.radius, bench.state.stream("default").model().stats()))
+    assert states[1:] == states[:-1]
+
+
+def test_a_fast_producer_makes_a_sketch_forget_nothing_early():
+    bench = Bench(mode="compact")
+    bench.feed(event(1), record([event(0, ttl=9000)] * 3000, at=T0 + 1800), producer_timed=True)
+    assert bench.ids() == {0, 1}
 
 
 def test_a_tombstone_goes_to_the_stream_in_its_header_and_moves_no_clock():

@@ -1,6 +1,7 @@
 """The route for a stream's centres."""
 
 import time
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -18,7 +19,7 @@ class Center(msgspec.Struct):
     id: int | str
     coords: list[float]
     expires_at: Expiry
-    size: int
+    size: int | None
     payload: Any
 
 
@@ -26,13 +27,14 @@ class Centers(msgspec.Struct):
     """lower_bound ≤ the best possible radius ≤ the true radius ≤ radius.
 
     The answer holds for the points that were live at `as_of`, from the records before `offsets`
-    in each partition. `catching_up` says that the log had more.
+    in each partition. `catching_up` says that the log had more, or is out of reach. A compact
+    stream cannot know `live_points` or sizes.
     """
 
     centers: list[Center]
     radius: float
     lower_bound: float
-    live_points: int
+    live_points: int | None
     as_of: float | None
     offsets: dict[int, int]
     catching_up: bool
@@ -46,7 +48,7 @@ def _describe(answer: Answer, catching_up: bool) -> Centers:
         solution.ids.tolist(),
         solution.centers.tolist(),
         map(expiry, solution.expires_at.tolist()),
-        solution.sizes.tolist(),
+        repeat(None) if solution.sizes is None else solution.sizes.tolist(),
         map(as_sent, solution.payloads),
     )
     return Centers(
@@ -66,7 +68,7 @@ async def get_centers(name: StreamName, service: Service) -> Response:
     started = time.perf_counter()
 
     def respond(state: State) -> Response:
-        response = json_response(_describe(state.answer(name), service.pipeline.lag > 0))
+        response = json_response(_describe(state.answer(name), service.pipeline.catching_up))
         state.metrics.query_seconds.labels(name).observe(time.perf_counter() - started)
         return response
 

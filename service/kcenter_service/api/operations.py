@@ -23,9 +23,11 @@ async def health() -> dict[str, str]:
 
 @router.get("/readyz")
 async def readiness(service: Service) -> dict[str, str]:
-    """503 until the streams are rebuilt from the log."""
+    """503 until the streams are rebuilt from the log, and while the log is out of reach."""
     if not service.pipeline.ready.is_set():
         raise NotReady(service.pipeline.why_not_ready)
+    if not service.pipeline.log.reachable:
+        raise NotReady("the broker has not answered for some seconds, so answers may be stale")
     return {"status": "ready"}
 
 

@@ -5,12 +5,19 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 from fastapi import APIRouter, HTTPException, Query, Request, Response
+from starlette.convertors import PathConvertor, register_url_convertor
 
 from kcenter_service.api.wiring import Service, StreamName, content, json_response
 from kcenter_service.events.decode import decode_body
 from kcenter_service.events.schema import Event
 from kcenter_service.streams.errors import NotFound
 
+
+class _AnyText(PathConvertor):
+    regex = r"[\s\S]+"  # an id may hold slashes and line breaks
+
+
+register_url_convertor("text", _AnyText())
 router = APIRouter(prefix="/v1/streams/{name}/points", tags=["points"])
 
 Expiry = float | Literal["never"]
@@ -74,17 +81,17 @@ async def post_points(
         if not body or body.isspace():
             raise HTTPException(422, "the body is empty; send an event, or an array of them")
         is_csv = request.headers.get("content-type", "").lower().startswith(_CSV_TYPES)
-        count, outcomes = await service.writes.publish(
+        count, expired, _ = await service.writes.publish(
             name, lambda faults: _read_csv(body, coords) if is_csv else decode_body(body, faults)
         )
-    return json_response(Accepted(count, outcomes["expired_on_arrival"]))
+    return json_response(Accepted(count, expired))
 
 
 def _no_point(name: str, id: str) -> NotFound:
     return NotFound(f"{name} has no live point {id!r}; it may have expired")
 
 
-@router.get("/{id:path}", responses={200: content(LivePoint)})
+@router.get("/{id:text}", responses={200: content(LivePoint)})
 async def get_point(name: StreamName, id: str, service: Service) -> Response:
     point = await service.pipeline.ask(lambda state: state.stream(name).point(id))
     if point is None:
@@ -101,9 +108,9 @@ async def get_point(name: StreamName, id: str, service: Service) -> Response:
     )
 
 
-@router.delete("/{id:path}", status_code=204)
+@router.delete("/{id:text}", status_code=204)
 async def delete_point(name: StreamName, id: str, service: Service) -> None:
-    await service.pipeline.ask(lambda state: state.stream(name))
-    _, outcomes = await service.writes.publish(name, lambda _: [Event(op="delete", id=id)])
-    if not outcomes["deleted"]:
+    await service.pipeline.ask(lambda state: state.stream(name).full_model("remove one"))
+    published = await service.writes.publish(name, lambda _: [Event(op="delete", id=id)])
+    if not published.outcomes["deleted"]:
         raise _no_point(name, id)

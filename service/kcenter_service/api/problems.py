@@ -35,7 +35,8 @@ def problem(status: int, detail: str, row: int | None = None, field: str | None 
 async def _respond(request: Request, error: Exception) -> Response:
     match error:
         case BadEvent():
-            return problem(422, f"{error}. Nothing was written", error.row, error.field)
+            hint = "; send CSV as text/csv" if error.row == 0 and error.field is None else ""
+            return problem(422, f"{error}{hint}. Nothing was written", error.row, error.field)
         case LogUnavailable():
             advice = "Some events may have been written; with explicit ids it is safe to retry"
             return problem(503, f"{error}. {advice}")

@@ -1,5 +1,7 @@
 """Routes for streams, their settings and their rejected events."""
 
+import json
+
 import msgspec
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
@@ -16,7 +18,7 @@ _SETTINGS_BODY = {"schema": StreamSettings.model_json_schema(), "example": {"k":
 
 class StreamInfo(StreamSettings):
     name: str
-    live_points: int
+    live_points: int | None
 
 
 class StreamList(BaseModel):
@@ -29,7 +31,9 @@ class RejectedList(msgspec.Struct):
 
 def _describe(state: State, name: str) -> StreamInfo:
     stream = state.stream(name)
-    return StreamInfo(name=name, live_points=len(stream), **stream.summary.settings.model_dump())
+    return StreamInfo(
+        name=name, live_points=stream.live_points, **stream.summary.settings.model_dump()
+    )
 
 
 @router.get("")
@@ -54,11 +58,12 @@ async def put_stream(
 ) -> StreamInfo:
     """Create a stream, or change the given settings and keep the others.
 
-    `metric`, `dimension` and `clock` are fixed once the stream has had points.
+    `mode`, `metric`, `dimension` and `clock` are fixed once the stream has had points, and so are a
+    compact stream's `k` and `epsilon`.
     """
     async with service.intake.body(request) as body:
-        given = StreamSettings.model_validate_json(body or b"{}", strict=True)
-    if await service.writes.configure(name, given.model_dump(exclude_unset=True)):
+        StreamSettings.model_validate_json(body := body or b"{}", strict=True)
+    if await service.writes.configure(name, json.loads(body)):
         response.status_code = 201
     return await get_stream(name, service)
 

@@ -1,17 +1,16 @@
 """The `kcenter` command. Each subcommand imports what it needs, so the light ones start fast."""
 
 import importlib
-import logging
 import sys
 
 from kcenter_service.cli.errors import CommandError
+from kcenter_service.cli.logs import set_up_logging
 from kcenter_service.cli.parser import build_parser
 
 
 def main(argv: list[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
-    logging.getLogger("kcenter_service").setLevel(logging.INFO)
+    set_up_logging()
     try:
         importlib.import_module(f"{__name__}.{arguments.command}").run(arguments)
     except CommandError as error:

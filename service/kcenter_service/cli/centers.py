@@ -30,7 +30,8 @@ def summary(answer: dict[str, Any], metric: str | None) -> str:
     proof = "the best possible"
     if radius > bound > 0:
         proof = f"at most {radius / bound:.2f}x the best possible (≥ {_amount(bound)}{unit})"
-    return f"{answer['live_points']:,} live points, radius {_amount(radius)}{unit}, {proof}"
+    count = "compact" if answer["live_points"] is None else f"{answer['live_points']:,} live points"
+    return f"{count}, radius {_amount(radius)}{unit}, {proof}"
 
 
 def table(answer: dict[str, Any]) -> str:
@@ -41,7 +42,9 @@ def table(answer: dict[str, Any]) -> str:
             coords[_SHOWN_COORDINATES:] = ["…"]
         id = id if id.isprintable() else json.dumps(id)  # or it could drive the terminal
         expires = _moment(center["expires_at"])
-        rows.append([str(center["slot"]), id, str(center["size"]), expires, ", ".join(coords)])
+        rows.append(
+            [str(center["slot"]), id, str(center["size"] or "-"), expires, ", ".join(coords)]
+        )
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 

@@ -1,6 +1,8 @@
 """Settings from the command line, with errors that a person can act on."""
 
 import argparse
+import logging
+import os
 import tomllib
 
 from pydantic import ValidationError
@@ -10,9 +12,16 @@ from kcenter_service.cli.errors import CommandError
 from kcenter_service.events.settings import explain
 from kcenter_service.settings import Settings
 
+logger = logging.getLogger(__name__)
+
 
 def load_settings(arguments: argparse.Namespace) -> Settings:
     file = getattr(arguments, "config", None)
+    known = {*Settings.model_fields, "config", "url", "test_data"}
+    for name in map(str.lower, os.environ):
+        setting = name.removeprefix("kcenter_")
+        if setting != name and setting not in known and not setting.startswith("defaults_"):
+            logger.warning("%s is no setting, and is ignored", name.upper())
     try:
         return Settings.load(file, vars(arguments))
     except ValidationError as error:

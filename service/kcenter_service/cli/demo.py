@@ -23,11 +23,11 @@ _ORDERS_PER_SECOND = 200
 _SECONDS_PER_TABLE = 20
 
 
-def _feed(server: Server, k: int, seconds: float, stopped: threading.Event) -> None:
+def _feed(server: Server, k: int, mode: str, seconds: float, stopped: threading.Event) -> None:
     city = City()
     try:
         with closing(StreamClient(server.url, "orders")) as client:
-            client.request("PUT", body=msgspec.json.encode({"k": k}))
+            client.request("PUT", body=msgspec.json.encode({"k": k, "mode": mode}))
             print(
                 f"\n{k} standby vehicles over simulated orders that stay open for 10 to 60 seconds."
                 f"\nTry  curl {server.url}/v1/streams/orders/centers  and stop with Ctrl-C."
@@ -55,7 +55,7 @@ def run(arguments: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory(prefix="kcenter-") as folder, ThreadPoolExecutor(1) as pool:
         update = {"kafka": None, "data_dir": Path(folder)}
         server = bind(load_settings(arguments).model_copy(update=update))
-        feeder = pool.submit(_feed, server, arguments.k, seconds, stopped)
+        feeder = pool.submit(_feed, server, arguments.k, arguments.mode, seconds, stopped)
         try:
             run_until_signalled(server)
         finally:

@@ -29,6 +29,7 @@ def build_parser() -> argparse.ArgumentParser:
     demo = commands.add_parser("demo", help="run the service on simulated city orders")
     demo.add_argument("--port", type=int, help="default: 8000")
     demo.add_argument("-k", type=int, default=10, help="the number of vehicles (default: 10)")
+    demo.add_argument("--mode", choices=["full", "compact"], default="full", help="default: full")
     demo.add_argument("--seconds", type=float, help="stop after this long (default: at Ctrl-C)")
 
     serve = commands.add_parser("serve", help="run the service")
@@ -57,6 +58,8 @@ def build_parser() -> argparse.ArgumentParser:
     publish.add_argument("--coords", metavar="A,B,…", help="the position's columns")
     stream = publish.add_argument_group("settings to give the stream")
     stream.add_argument("-k", type=int, help="the number of centres")
+    stream.add_argument("--epsilon", type=float, help="the slack in the guarantee")
+    stream.add_argument("--mode", choices=["full", "compact"], help="compact keeps only a sketch")
     stream.add_argument("--metric", choices=["euclidean", "manhattan", "haversine", "cosine"])
     stream.add_argument("--ttl", type=float, metavar="SECONDS", help="for rows with no expiry")
     stream.add_argument("--timezone", metavar="ZONE", help="for times without a zone")

@@ -14,14 +14,14 @@ from tqdm import tqdm
 from kcenter_service.cli.configuration import load_settings
 from kcenter_service.cli.errors import CommandError
 from kcenter_service.cli.targets import HttpTarget, KafkaTarget
+from kcenter_service.events.event_clock import REPLAY_LAG_S
 from kcenter_service.events.faults import Faults
 from kcenter_service.events.schema import STREAM_NAME_RULE, Event, is_stream_name
 from kcenter_service.events.settings import StreamSettings, explain
 from kcenter_service.events.times import read_times
 from kcenter_service.files import EventFile, FileError
 
-_STREAM_FLAGS = ("k", "metric", "clock", "ttl", "timezone")
-_LONG_AGO_S = 24 * 3600
+_STREAM_FLAGS = ("k", "epsilon", "mode", "metric", "clock", "ttl", "timezone")
 
 
 def _note(text: str) -> None:
@@ -46,7 +46,7 @@ def _is_history(events: list[Event], ttl: float | None) -> bool:
     expiries = read_times([event.expires_at for event in events], "expires_at", settings, ignored)
     lifetimes = np.array([event.ttl or ttl or 0 for event in events])
     ends = np.where(np.isnan(expiries), timestamps + lifetimes, expiries)
-    return not np.isnan(timestamps).any() and bool((ends < time.time() - _LONG_AGO_S).all())
+    return not np.isnan(timestamps).any() and bool((ends < time.time() - REPLAY_LAG_S).all())
 
 
 def _target(arguments: argparse.Namespace) -> HttpTarget | KafkaTarget:
@@ -62,7 +62,7 @@ def _send(file: EventFile, target: HttpTarget | KafkaTarget, given: dict[str, An
         raise CommandError("the file has a header but no rows")
     history = "clock" not in given and _is_history(first, given.get("ttl"))
     if target.prepare(given, {"clock": "event"} if history else {}) and history:
-        _note("the file begins in the past, so a new stream follows its timestamps (--clock event)")
+        _note("the file begins in the past, so the stream, if it is new, follows its timestamps")
     layout = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
     with tqdm(total=1.0, bar_format=layout, disable=None, leave=False) as bar:
         for events in chain([first], batches):
@@ -73,6 +73,8 @@ def _send(file: EventFile, target: HttpTarget | KafkaTarget, given: dict[str, An
 
 def run(arguments: argparse.Namespace) -> None:
     given = _given_settings(arguments)
+    if {".json", ".jsonl", ".ndjson", ".parquet"} & set(map(str.lower, arguments.file.suffixes)):
+        raise CommandError(f"{arguments.file}: publish reads CSV and TSV; POST JSON to the stream")
     coords = None if arguments.coords is None else arguments.coords.split(",")
     try:
         file = EventFile(arguments.file, coords)
@@ -88,6 +90,14 @@ def run(arguments: argparse.Namespace) -> None:
         except (FileError, CommandError) as error:
             progress = f"the first {target.sent:,} rows were" if target.sent else "nothing was"
             raise CommandError(f"{arguments.file}: {error} ({progress} published)") from None
-    print(f"published {target.sent:,} events to {arguments.stream}")
+    where = arguments.stream
+    if "stream" in file.columns:
+        where = f"the streams in the column {file.columns['stream'][0]!r}, else {where}"
+    print(f"published {target.sent:,} events to {where}")
+    if isinstance(target, KafkaTarget):
+        _note(f"the service checks them as it reads; see /v1/streams/{arguments.stream}/rejected")
     if target.expired:
-        _note(f"{target.expired:,} had expired on arrival; to replay, use --clock event")
+        _note(
+            f"{target.expired:,} had expired on arrival; to replay the file, publish it to a new "
+            "stream with --clock event"
+        )

@@ -4,6 +4,7 @@ Partitions have no mutual order, so each control record is written to all of the
 partition knows the settings that were in force at any of its offsets.
 """
 
+import re
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
@@ -23,6 +24,7 @@ class Control(msgspec.Struct, omit_defaults=True):
     stream: Annotated[str, msgspec.Meta(pattern=rf"^{STREAM_NAME_PATTERN}\Z")] = DEFAULT_STREAM
     settings: dict[str, Any] = {}
     revision: int = 0  # of two `configure` records, the higher one wins in any order
+    fixed: bool = False  # some partition has had points, so none may change the shape
 
     def records(self, partitions: Iterable[int]) -> list[Outgoing]:
         value, headers = msgspec.json.encode(self), [(CONTROL_HEADER, FORMAT_VERSION)]
@@ -30,6 +32,6 @@ class Control(msgspec.Struct, omit_defaults=True):
 
     @staticmethod
     def decode(version: bytes | None, value: bytes | None) -> "Control":
-        if version and version.isdigit() and version != FORMAT_VERSION:
-            raise LogBroken(f"the log has settings in format {version.decode()}; upgrade kcenter")
+        if version != FORMAT_VERSION and re.fullmatch(rb"[1-9][0-9]?", version or b""):
+            raise LogBroken(f"a control record has format {int(version or 0)}; upgrade kcenter")
         return msgspec.json.decode(value or b"", type=Control)

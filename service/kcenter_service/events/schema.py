@@ -11,6 +11,7 @@ STREAM_NAME_RULE = "must be a letter or digit, then up to 127 letters, digits, '
 MAX_DIMENSION = 16_384
 MAX_LABEL_CHARACTERS = 1_024
 MAX_PAYLOAD_BYTES = 256 * 1024
+MAX_PAYLOAD_DEPTH = 100
 MAX_SECONDS_AHEAD = 3_600.0
 
 is_stream_name = re.compile(STREAM_NAME_PATTERN).fullmatch

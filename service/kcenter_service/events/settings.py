@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from kcenter_service.events.schema import MAX_DIMENSION
 
 MAX_K = 10_000
+_DEFAULT_EPSILON = {"full": 0.1, "compact": 1.0}
+_LEAST_COMPACT_EPSILON = 0.1
 
 MetricName = Literal["euclidean", "manhattan", "haversine", "cosine"]
 TimeUnit = Literal["s", "ms", "us", "ns"]
@@ -16,20 +18,36 @@ TimeUnit = Literal["s", "ms", "us", "ns"]
 class Shape(NamedTuple):
     """The settings that cannot change once a stream has had points."""
 
+    mode: str
     metric: MetricName
     dimension: int
     clock: str
+    # A sketch is built for one k and ε. In full mode they are None.
+    k: int | None
+    epsilon: float | None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {name: value for name, value in self._asdict().items() if value is not None}
 
     def __str__(self) -> str:
-        return f"{self.metric} in {self.dimension} dimensions on the {self.clock} clock"
+        sketch = "" if self.k is None else f", compact with k={self.k} and ε={self.epsilon}"
+        return f"{self.metric} in {self.dimension} dimensions on the {self.clock} clock{sketch}"
 
 
 class StreamSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     k: int = Field(10, ge=1, le=MAX_K, description="The most centres that an answer may have.")
-    epsilon: float = Field(0.1, ge=0.001, le=100, description="radius ≤ (2+ε) × lower_bound.")
-    mode: Literal["full"] = "full"
+    epsilon: float = Field(
+        _DEFAULT_EPSILON["full"],
+        ge=0.001,
+        le=100,
+        description="radius ≤ (2+ε) × lower_bound; compact: 6+ε, default 1.",
+    )
+    mode: Literal["full", "compact"] = Field(
+        "full", description="`compact` keeps a sketch, not the points."
+    )
     metric: MetricName | None = Field(None, description="Null lets the first point decide.")
     dimension: int | None = Field(
         None, ge=1, le=MAX_DIMENSION, description="Null lets the first point decide."
@@ -50,8 +68,17 @@ class StreamSettings(BaseModel):
         except (ZoneInfoNotFoundError, ValueError, OSError):
             raise ValueError("must be an IANA zone, such as UTC or Europe/Rome") from None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _epsilon_by_mode(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("mode") == "compact":
+            return {"epsilon": _DEFAULT_EPSILON["compact"]} | given
+        return given
+
     @model_validator(mode="after")
-    def _globe_has_two_axes(self) -> Self:
+    def _consistent(self) -> Self:
+        if self.mode == "compact" and self.epsilon < _LEAST_COMPACT_EPSILON:
+            raise ValueError(f"a compact stream needs epsilon of at least {_LEAST_COMPACT_EPSILON}")
         if self.metric == "haversine" and self.dimension not in (None, 2):
             raise ValueError("haversine has two coordinates, longitude and latitude")
         return self
@@ -60,10 +87,15 @@ class StreamSettings(BaseModel):
     def shape(self) -> Shape | None:
         if self.metric is None or self.dimension is None:
             return None
-        return Shape(self.metric, self.dimension, self.clock)
+        k, epsilon = (self.k, self.epsilon) if self.mode == "compact" else (None, None)
+        return Shape(self.mode, self.metric, self.dimension, self.clock, k, epsilon)
 
     def updated(self, update: dict[str, Any]) -> "StreamSettings":
-        return StreamSettings.model_validate(self.model_dump() | update)
+        """A change of mode brings that mode's default ε, unless one is given."""
+        kept = self.model_dump(
+            exclude={"epsilon"} if update.get("mode", self.mode) != self.mode else None
+        )
+        return StreamSettings.model_validate(kept | update)
 
 
 def explain(error: ValidationError) -> str:

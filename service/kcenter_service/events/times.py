@@ -13,9 +13,9 @@ from kcenter.arrays import Floats
 from kcenter_service.events.faults import Faults
 from kcenter_service.events.settings import StreamSettings, TimeUnit
 
-_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _UNIT_BOUNDARIES = np.array([1e11, 1e14, 1e17])
-_UNITS = np.array(list(_PER_SECOND.values()))
+_UNITS = np.array(list(PER_SECOND.values()))
 _LONGEST_TEXT = 64
 
 
@@ -26,7 +26,7 @@ def floats(values: Sequence[float | str | None]) -> Floats:
 
 def epoch_seconds(numbers: Floats, unit: TimeUnit | None) -> Floats:
     if unit is not None:
-        return numbers / _PER_SECOND[unit]
+        return numbers / PER_SECOND[unit]
     size = np.abs(numbers)
     if not (size >= _UNIT_BOUNDARIES[0]).any():
         return numbers

@@ -1,5 +1,6 @@
 """Applies the rules for events to one stream's batch, a column at a time."""
 
+import re
 from collections.abc import Sequence
 from types import NoneType
 from typing import Any, NamedTuple
@@ -8,11 +9,14 @@ import numpy as np
 
 from kcenter.arrays import Codes, Floats, Ints, Mask
 from kcenter.changes import Op
+from kcenter.compact.model import NO_CHANGES
+from kcenter_service.events.event_clock import EventClock
 from kcenter_service.events.faults import Faults
 from kcenter_service.events.positions import infer_shape, read_positions
 from kcenter_service.events.schema import (
     MAX_LABEL_CHARACTERS,
     MAX_PAYLOAD_BYTES,
+    MAX_PAYLOAD_DEPTH,
     MAX_SECONDS_AHEAD,
     Event,
 )
@@ -20,6 +24,7 @@ from kcenter_service.events.settings import StreamSettings
 from kcenter_service.events.times import floats, read_times
 
 _OPS = {op.name.lower(): op.value for op in Op}
+_JSON_STRING = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"')
 
 
 class Valid(NamedTuple):
@@ -34,6 +39,13 @@ class Valid(NamedTuple):
     expires_at: Floats
     groups: list[Any] | None
     payloads: list[Any] | None
+    event_times: Floats | None  # on the event clock, its time at each event
+    clock: EventClock  # after them
+
+    def expired_on_arrival(self, wall: float) -> Mask:
+        now = wall if self.event_times is None else self.event_times
+        expired: Mask = (self.ops == Op.INSERT.value) & (self.expires_at <= now)
+        return expired
 
 
 def _read_ops(events: list[Event]) -> Codes:
@@ -55,6 +67,16 @@ def _check_labels(labels: list[Any], field: str, faults: Faults) -> set[type]:
     return kinds
 
 
+def _too_deep(payload: bytes) -> bool:
+    if len(payload) <= 2 * MAX_PAYLOAD_DEPTH:
+        return False
+    if payload.count(b"[") + payload.count(b"{") <= MAX_PAYLOAD_DEPTH:
+        return False
+    marks = np.frombuffer(_JSON_STRING.sub(b"", payload), np.uint8)
+    steps = np.isin(marks, list(b"[{")).astype(int) - np.isin(marks, list(b"]}"))
+    return bool(steps.cumsum().max(initial=0) > MAX_PAYLOAD_DEPTH)
+
+
 def _read_payloads(events: list[Event], faults: Faults) -> list[Any] | None:
     texts = [event.payload for event in events]
     if not any(texts):
@@ -64,6 +86,8 @@ def _read_payloads(events: list[Event], faults: Faults) -> list[Any] | None:
     for index, payload in enumerate(payloads):
         if payload and len(payload) > MAX_PAYLOAD_BYTES:
             faults.add(index, "payload", f"is larger than {MAX_PAYLOAD_BYTES} bytes")
+        elif payload and _too_deep(payload):
+            faults.add(index, "payload", f"is nested more than {MAX_PAYLOAD_DEPTH} deep")
         elif payload and not payload.isascii():
             try:
                 payload.decode()
@@ -87,11 +111,17 @@ def _select(values: list[Any], valid: Mask, faults: Faults) -> list[Any]:
 
 
 def validate(
-    events: list[Event], record_times: Floats, settings: StreamSettings, faults: Faults
+    events: list[Event],
+    record_times: Floats,
+    settings: StreamSettings,
+    clock: EventClock,
+    faults: Faults,
 ) -> Valid:
     """Add to `faults`, and return the rest. Only the log and the settings decide, not the time."""
     ops = _read_ops(events)
     inserts = ops == Op.INSERT.value
+    if settings.mode == "compact":
+        faults.add_where(~inserts, "op", NO_CHANGES)
 
     ids = [event.id for event in events]
     if NoneType in _check_labels(ids, "id", faults) and not inserts.all():
@@ -109,17 +139,13 @@ def validate(
     )
     timestamps = np.where(np.isnan(stamped), record_times, stamped)
     expiries = read_times([event.expires_at for event in events], "expires_at", settings, faults)
-    expiries = np.where(
-        np.isnan(expiries), timestamps + _read_lifetimes(events, settings, faults), expiries
-    )
+    by_ttl = np.isnan(expiries) & (ops != Op.DELETE.value)
+    expiries = np.where(by_ttl, timestamps + _read_lifetimes(events, settings, faults), expiries)
     faults.add_where(
         np.isnan(expiries) & (ops != Op.DELETE.value),
         "expires_at",
         'is missing; give expires_at ("never" is allowed) or ttl, or set the stream\'s ttl',
     )
-    if settings.clock == "event":
-        # A tombstone cannot carry a timestamp, and must not move a replay's clock to the present.
-        timestamps[np.isnan(stamped) & ~inserts] = -np.inf
 
     if settings.shape is None:
         settings = infer_shape(events, inserts, settings, faults)
@@ -127,10 +153,20 @@ def validate(
     if (shape := settings.shape) is not None:
         points = read_positions(events, inserts, shape.metric, shape.dimension, faults)
 
+    if settings.clock == "event":
+        clock.refuse_jumps(stamped, inserts | by_ttl, record_times, faults)
+        # A tombstone cannot carry a timestamp, and must not move a replay's clock to the present.
+        timestamps[np.isnan(stamped) & ~inserts] = -np.inf
+
     valid = np.ones(len(events), bool)
     valid[list(faults)] = False
     rows = valid if faults else slice(None)
+    event_times = None
+    if settings.clock == "event":
+        event_times, clock = clock.run(timestamps[rows], stamped[rows])
     return Valid(
+        event_times=event_times,
+        clock=clock,
         settings=settings,
         indices=np.flatnonzero(valid),
         ops=ops[rows],

@@ -36,6 +36,8 @@ def fold(name: str) -> str:
 def assign_roles(names: dict[int, str], coords: Sequence[str] | None) -> dict[str, list[int]]:
     """Column numbers by role. Columns that play no part are left out."""
     roles = {"coords": [_find(name, names) for name in coords]} if coords else {}
+    if [ROLES.get(fold(name)) for name in coords or ()] == ["lat", "lon"]:
+        raise FileError("--coords takes longitude first; these two columns need no --coords at all")
     for column, name in names.items():
         role = ROLES.get(fold(name))
         if role is None or (coords and (column in roles["coords"] or role in ("lon", "lat"))):

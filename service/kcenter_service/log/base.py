@@ -52,6 +52,10 @@ class Log(Protocol):
     def end_offsets(self) -> dict[int, int]:
         """For every partition, the offset after the last record known to be there."""
 
+    @property
+    def reachable(self) -> bool:
+        """Whether the log has been heard from lately, so that `end_offsets` can be trusted."""
+
     async def open(self) -> None: ...
 
     async def close(self) -> None: ...

@@ -7,9 +7,10 @@ how far rejected events have been copied, so that a rebuild does not copy them a
 import asyncio
 import contextlib
 import logging
+import time
 from collections.abc import Sequence
 
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.errors import KafkaError
 
 from kcenter_service.log.base import Batch, LogBroken, LogUnavailable, Outgoing
@@ -17,6 +18,7 @@ from kcenter_service.log.kafka_writer import MAX_RECORD_BYTES, KafkaWriter, reac
 
 _BATCH_RECORDS = 10_000
 _COMMIT_INTERVAL_S = 2
+_SILENCE_S = 10
 _CREATE_TIME = 0  # a record's `timestamp_type`
 
 logger = logging.getLogger(__name__)
@@ -60,6 +62,13 @@ class KafkaLog:
     async def close(self) -> None:
         await self._resources.aclose()
 
+    @property
+    def reachable(self) -> bool:
+        heard_ms = (
+            self._consumer.last_poll_timestamp(p) or self._assigned_ms for p in self._positions
+        )
+        return bool(time.time() - min(heard_ms) / 1000 < _SILENCE_S)
+
     async def _add_partitions(self) -> None:
         known = [TopicPartition(self._writer.topic, p) for p in await self._writer.partitions()]
         added = [partition for partition in known if partition not in self._positions]
@@ -74,6 +83,7 @@ class KafkaLog:
         # Nothing awaits from here on, so no fetch can start from a position that is not ours.
         self._positions |= starts
         self.end_offsets |= {partition.partition: end for partition, end in ends.items()}
+        self._assigned_ms = time.time() * 1000
         self._consumer.assign(list(self._positions))
         for partition, position in self._positions.items():
             self._consumer.seek(partition, position)
@@ -89,13 +99,45 @@ class KafkaLog:
         if start:
             logger.warning("%s; going on without them", loss)
 
+    async def _fetch(self) -> dict[TopicPartition, list[ConsumerRecord]]:
+        """An error in `getmany` drops records whose positions have moved: seek back, or stop."""
+        try:
+            return dict(await self._consumer.getmany(timeout_ms=250, max_records=_BATCH_RECORDS))
+        except UnicodeDecodeError:
+            for partition, position in self._positions.items():
+                self._consumer.seek(partition, position)
+            return {partition: await self._fetch_singly(partition) for partition in self._positions}
+
+    async def _fetch_singly(self, partition: TopicPartition) -> list[ConsumerRecord]:
+        """Step over records with a header name that is not UTF-8, which the broker lets in.
+
+        aiokafka cannot unpack one, nor those after it in the same producer's batch. Each becomes
+        a note that is no event, so it is rejected like any other bad record.
+        """
+        records: list[ConsumerRecord] = []
+        end = self._consumer.last_stable_offset(partition) or 0
+        while (
+            len(records) < _BATCH_RECORDS and (at := await self._consumer.position(partition)) < end
+        ):
+            try:
+                fetched = await self._consumer.getmany(partition, timeout_ms=500, max_records=1)
+            except UnicodeDecodeError:
+                note = b"unreadable: a header name in this record's batch is not UTF-8"
+                records.append(
+                    ConsumerRecord(*partition, at, 0, _CREATE_TIME, None, note, 0, 0, 0, ())
+                )
+                self._consumer.seek(partition, at + 1)
+                continue
+            if not fetched:
+                break
+            records += fetched[partition]
+        return records
+
     async def read(self) -> list[Batch]:
-        # An error in `getmany` can drop records whose positions have already moved. It is
-        # therefore fatal, and a restart reads the log again.
         try:
             with contextlib.suppress(LogUnavailable), reaching(self._writer.servers):
                 await self._add_partitions()
-            fetched = await self._consumer.getmany(timeout_ms=250, max_records=_BATCH_RECORDS)
+            fetched = await self._fetch()
         except KafkaError as error:
             raise LogBroken(f"cannot read {self._writer.topic} any further: {error!r}") from error
         batches, self._unreported = self._unreported, []
@@ -105,7 +147,7 @@ class KafkaLog:
             self.end_offsets[number] = max(self.end_offsets[number], stable, position)
             if position != before:
                 self._positions[partition] = position
-                records = fetched.get(partition, ())
+                records = fetched.get(partition, [])
                 producer_timed = bool(records) and records[-1].timestamp_type == _CREATE_TIME
                 batches.append(Batch(number, records, position, producer_timed))
         return batches

@@ -40,6 +40,7 @@ class _Row(NamedTuple):
 
 class SqliteLog:
     max_record_bytes = 900 << 20  # SQLite's own limit is 1e9
+    reachable = True
 
     def __init__(self, directory: Path, wall: Callable[[], float]) -> None:
         self._path = directory / "log.sqlite"

@@ -108,9 +108,8 @@ class _Run:
         )
         self._settled = float(settled[-1])
         self._record_times: Floats = times[self._record_of]
-        self._written_at: Floats = np.maximum(times, np.minimum(settled, self._wall))[
-            self._record_of
-        ]
+        self._passed: Floats = np.minimum(settled, self._wall)[self._record_of]
+        self._written_at: Floats = np.maximum(self._record_times, self._passed)
 
     def apply(self) -> Copies:
         receipts = self._read_headers()
@@ -161,18 +160,19 @@ class _Run:
             )
         if not is_stream_name(name):
             return Faults(dict.fromkeys(range(len(events)), BAD_STREAM_NAME) | faults)
-        settings = self._state.part(name, self._partition).settings
-        if settings.id_from_key:
+        part = self._state.part(name, self._partition)
+        if part.settings.id_from_key:
             self._take_ids_from_keys(events, indices, faults)
-        valid = validate(events, self._record_times[chosen], settings, faults)
+        valid = validate(events, self._record_times[chosen], part.settings, part.clock, faults)
         if len(valid.indices):
             chosen = chosen[valid.indices]
             self._name_by_position(valid, chosen)
             if name not in self._state.streams:
                 self._state.streams[name] = Stream(name)
-            outcomes, expired = self._state.streams[name].apply(
-                self._partition, valid, self._written_at[chosen], self._wall
-            )
+            # A sketch forgets for good, so it goes by a time that both clocks have passed.
+            times = self._written_at if part.settings.mode == "full" else self._passed
+            outcomes = self._state.streams[name].apply(self._partition, valid, times[chosen])
+            expired = valid.expired_on_arrival(self._wall)
             outcomes[expired & (outcomes != Outcome.STALE.value)] = _EXPIRED_ON_ARRIVAL
             self._outcomes[chosen] = outcomes
         return faults

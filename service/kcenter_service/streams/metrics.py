@@ -6,13 +6,17 @@ from dataclasses import dataclass, field
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from kcenter import DynamicKCenter, Solution
+from kcenter.model import StreamingKCenter
 
 _GAUGES = {
     "live_points": "Points that have not expired.",
     "stored_points": "Points in memory, including expired ones that are not yet cleared away.",
+    "unflushed_points": "A compact stream's latest arrivals, which its levels have yet to see.",
     "state_bytes": "Memory in the stream's arrays.",
     "levels": "Guesses whose state machine is in memory.",
     "k": "The most centres that an answer may have.",
+    "disorder": "H: the largest arrival gap at which a live point outlives a later one.",
+    "memory_ratio": "Stored points ÷ (levels × (k+H)).",
     "radius": "No live point is farther than this from a centre.",
     "lower_bound": "No k centres have a smaller radius than this.",
 }
@@ -49,6 +53,9 @@ class Metrics:
             ["partition"],
             registry=self.registry,
         )
+        self.log_reachable = Gauge(
+            "kcenter_log_reachable", "1 if the log has answered lately.", registry=self.registry
+        )
         self._since: dict[str, _SinceLastAnswer] = {}
 
     def _counter(self, name: str, text: str, *labels: str) -> Counter:
@@ -70,7 +77,7 @@ class Metrics:
         since.seconds += seconds
 
     def answered(
-        self, stream: str, model: DynamicKCenter, solution: Solution, seconds: float
+        self, stream: str, model: StreamingKCenter, solution: Solution, seconds: float
     ) -> None:
         stats, centers = model.stats(), set(map(str, solution.ids.tolist()))
         since = self._since.get(stream, _SinceLastAnswer())
@@ -80,13 +87,16 @@ class Metrics:
         self._center_changes.labels(stream).inc(len(centers - since.centers))
         self._reclusterings.labels(stream).inc(max(0, stats.reclusterings - since.reclusterings))
         values = stats._asdict() | {
-            "live_points": len(model),
+            "disorder": (disorder := model.disorder),
+            "memory_ratio": stats.stored_points / (max(1, stats.levels) * (model.k + disorder)),
             "k": model.k,
             "radius": solution.radius,
             "lower_bound": solution.lower_bound,
         }
-        for name, gauge in self._gauges.items():
-            gauge.labels(stream).set(values[name])
+        if isinstance(model, DynamicKCenter):
+            values["live_points"] = len(model)
+        for name in values.keys() & self._gauges.keys():
+            self._gauges[name].labels(stream).set(values[name])
 
     def forget(self, stream: str) -> None:
         self._since.pop(stream, None)

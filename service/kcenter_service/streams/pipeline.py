@@ -72,6 +72,10 @@ class Pipeline:
         """The records that are in the log and not yet applied."""
         return sum(map(self._lag_of, self.partitions))
 
+    @property
+    def catching_up(self) -> bool:
+        return self.lag > 0 or not self.log.reachable
+
     async def applied(self, offsets: dict[int, int]) -> None:
         async with self._progress:
             await self._progress.wait_for(
@@ -95,6 +99,7 @@ class Pipeline:
             started = time.monotonic()
             for partition in self.partitions:
                 self.state.metrics.consumer_lag.labels(partition).set(self._lag_of(partition))
+            self.state.metrics.log_reachable.set(self.log.reachable)
             if self.ready.is_set():
                 names = await self.on_writer(lambda: list(self.state.streams))
                 for start in range(0, len(names), _REFRESH_CHUNK):

@@ -28,7 +28,7 @@ class Receipt:
 class Answer(NamedTuple):
     solution: Solution
     settings: StreamSettings
-    live_points: int
+    live_points: int | None
     as_of: float | None
     offsets: dict[int, int]
 
@@ -79,6 +79,7 @@ class State:
             exists = partition in stream.parts
             if not exists or (control.op == "configure" and control.revision >= part.revision):
                 part.settings, part.revision = part.reconfigured(control.settings), control.revision
+                part.fixed |= control.fixed
                 stream.configure(partition, part)
                 self.streams[name] = stream
 
@@ -99,10 +100,12 @@ class State:
         settings, model = stream.summary.settings, stream.model()
         if model is None:
             as_of = self.wall() if settings.clock == "wall" else None
-            return Answer(Solution.empty(0), settings, 0, as_of, dict(self.offsets))
+            return Answer(
+                Solution.empty(0), settings, stream.live_points, as_of, dict(self.offsets)
+            )
         solution = model.solution()
         self.metrics.answered(name, model, solution, time.perf_counter() - started)
-        return Answer(solution, settings, len(model), model.now, dict(self.offsets))
+        return Answer(solution, settings, stream.live_points, model.now, dict(self.offsets))
 
     def refresh(self, name: str) -> None:
         """Expire, answer and export, whether or not anyone asks."""

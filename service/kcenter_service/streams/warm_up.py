@@ -2,7 +2,7 @@
 
 import logging
 
-from kcenter import DynamicKCenter
+from kcenter import CompactKCenter, DynamicKCenter
 from kcenter.compiled import on_first_compilation
 
 logger = logging.getLogger(__name__)
@@ -11,11 +11,11 @@ logger = logging.getLogger(__name__)
 def warm_up() -> None:
     notice = "compiling the clustering kernels; this happens once and takes some seconds"
     with on_first_compilation(lambda: logger.info(notice)):
-        model = DynamicKCenter(k=2, metric="haversine")
-        for now in range(8):
-            model.insert(
-                [[lon, now] for lon in range(100)], now + 5, [f"{now}:{n}" for n in range(100)]
-            )
-            model.advance(now)
-            model.assign([[0, 0]])
-        model.get(0)
+        full = DynamicKCenter(k=2, metric="haversine")
+        for model in (full, CompactKCenter(k=2, metric="manhattan")):
+            for now in range(8):
+                points = [[lon, now] for lon in range(150)]
+                model.insert(points, now + 5, [f"{now}:{lon}" for lon, _ in points])
+                model.advance(now)
+                model.assign([[0, 0]])
+        full.get(0)

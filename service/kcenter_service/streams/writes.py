@@ -12,55 +12,27 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from kcenter_service.events.control import Control
-from kcenter_service.events.faults import BAD_STREAM_NAME, Faults
+from kcenter_service.events.faults import Faults
 from kcenter_service.events.routing import route, to_records
-from kcenter_service.events.schema import Event, is_stream_name
-from kcenter_service.events.validate import by_stream, validate
+from kcenter_service.events.schema import Event
 from kcenter_service.log.base import LogUnavailable, Outgoing
+from kcenter_service.streams.admission import admit
 from kcenter_service.streams.applier import RECEIPT_HEADER
-from kcenter_service.streams.errors import Backlog, BadEvent, Conflict, NotReady
+from kcenter_service.streams.errors import Backlog, Conflict, NotReady
 from kcenter_service.streams.pipeline import REFRESH_INTERVAL_S, Pipeline
 from kcenter_service.streams.state import Receipt, State
 
 MAX_LAG_RECORDS = 1_000_000
 _VISIBLE_WITHIN_S = 30
 
-Holders = dict[tuple[str | None, str], int]
 logger = logging.getLogger(__name__)
 
 
 class Published(NamedTuple):
     events: int
+    expired_on_arrival: int
     outcomes: Counter[str]
-
-
-def _check(state: State, default: str, events: list[Event], faults: Faults) -> Holders:
-    """Raise for the first bad event. Otherwise tell which partitions hold the ids already."""
-    holders = Holders()
-    for name, indices in by_stream(events, default).items():
-        if not is_stream_name(name):
-            faults.setdefault(indices[0], BAD_STREAM_NAME)
-            continue
-        own, own_faults = [events[index] for index in indices], Faults()
-        valid = validate(
-            own, np.full(len(own), state.wall()), state.summary(name).settings, own_faults
-        )
-        for index, fault in own_faults.items():
-            faults.setdefault(indices[index], fault)
-        stream = state.streams.get(name)
-        if stream is not None and (model := stream.model()) is not None and len(state.offsets) > 1:
-            ids = [id for id in valid.ids if id is not None]
-            for partition in stream.parts:
-                for index in np.flatnonzero(model.holds(ids, partition)).tolist():
-                    holders[name, str(ids[index])] = partition
-                    if name == default:
-                        holders[None, str(ids[index])] = partition
-    if faults:
-        raise BadEvent(min(faults), faults[min(faults)])
-    return holders
 
 
 def _missing_settings(state: State, partitions: list[int]) -> list[Outgoing]:
@@ -73,10 +45,13 @@ def _missing_settings(state: State, partitions: list[int]) -> list[Outgoing]:
         behind = [
             partition
             for partition in partitions
-            if (part := stream.parts.get(partition)) is None or part.settings != latest.settings
+            if (part := stream.parts.get(partition)) is None
+            or (part.settings, part.fixed) != (latest.settings, latest.fixed)
         ]
         if behind:
-            control = Control("configure", name, latest.settings.model_dump(), latest.revision)
+            control = Control(
+                "configure", name, latest.settings.model_dump(), latest.revision, latest.fixed
+            )
             records += control.records(behind)
     return records
 
@@ -104,23 +79,24 @@ class Writes:
         """Write all the events that `read` gives or, if one is bad, none."""
         pipeline = self._pipeline
 
-        def prepare(state: State) -> tuple[int, list[Outgoing]]:
+        def prepare(state: State) -> tuple[int, int, list[Outgoing]]:
             if pipeline.lag > MAX_LAG_RECORDS:
                 raise Backlog(f"{pipeline.lag} records wait to be applied; try again shortly")
             events = read(faults := Faults())
-            routed = route(events, pipeline.partitions, _check(state, stream, events, faults))
-            return len(events), to_records(routed, stream, pipeline.log.max_record_bytes)
+            holders, expired = admit(state, stream, events, faults)
+            routed = route(events, pipeline.partitions, holders)
+            return len(events), expired, to_records(routed, stream, pipeline.log.max_record_bytes)
 
-        count, records = await pipeline.ask(prepare)
+        count, expired, records = await pipeline.ask(prepare)
         if not count:
-            return Published(0, Counter())
+            return Published(0, 0, Counter())
         receipt = await self._write(records)
         if receipt.faults:
             raise Conflict(
                 f"the stream changed while this request was written, and {len(receipt.faults)} of "
                 f"its events were rejected ({receipt.faults[0]}); any others were applied"
             )
-        return Published(count, receipt.outcomes)
+        return Published(count, expired, receipt.outcomes)
 
     async def configure(self, stream: str, update: dict[str, Any]) -> bool:
         """Change the given settings and keep the others. True if the stream is new."""
@@ -129,7 +105,9 @@ class Writes:
             current = state.summary(stream)
             settings = current.reconfigured(update).model_dump()
             revision = max(time.time_ns(), current.revision + 1)
-            return stream not in state.streams, Control("configure", stream, settings, revision)
+            return stream not in state.streams, Control(
+                "configure", stream, settings, revision, current.fixed
+            )
 
         async with self._turn:
             new, control = await self._pipeline.ask(plan)
