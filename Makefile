@@ -17,7 +17,7 @@ lint: .venv/with-lint
 	$(BIN)/lint-imports
 
 bench: .venv/with-loadtest
-	for name in library kafka interfaces memory; do $(BIN)/python -m loadtest.$$name || exit; done
+	for name in library quality kafka interfaces memory paper; do $(BIN)/python -m loadtest.$$name || exit; done
 
 broker: .venv/with-test
 	$(BIN)/python -m tests.broker.kafka

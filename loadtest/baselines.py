@@ -6,6 +6,7 @@ from functools import partial
 
 import fpsample
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from kcenter.arrays import Floats, Ints
@@ -64,3 +65,7 @@ def recompute_rates(workload: Workload, k: int) -> tuple[float, float]:
         return with_scipy, 0.0
     solvers = [partial(fpsample_bucket, height=height) for height in (1, 3, 5, 7)]
     return with_scipy, max(rate(partial(recompute, workload, k, s), count, 2) for s in solvers)
+
+
+def true_radius(vectors: Floats, centers: Floats) -> float:
+    return float(KDTree(centers).query(vectors)[0].max())

@@ -1,23 +1,30 @@
 """The library against recomputing, with an answer per 1,000 arrivals, on one core."""
 
+from collections import deque
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
 
-from kcenter import DynamicKCenter
+from kcenter import CompactKCenter, DynamicKCenter, Solution
+from kcenter.model import StreamingKCenter
 from loadtest.baselines import rate, recompute_rates
 from loadtest.report import row, table, thousands
 from loadtest.workloads import Workload, blobs, from_file, storm_sites
 
-MODELS = {"ladder": partial(DynamicKCenter, refine=False)}
+MODELS = {"ladder": partial(DynamicKCenter, refine=False), "compact": CompactKCenter}
 
 
-def stream(make: partial[DynamicKCenter], workload: Workload, k: int) -> None:
-    model, ids = make(k=k, metric=workload.metric), np.arange(len(workload.points))
-    for batch in workload.batches():
+def answers(model: StreamingKCenter, workload: Workload, size: int = 1000) -> Iterator[Solution]:
+    ids = np.arange(len(workload.points))
+    for batch in workload.batches(size):
         model.insert(workload.points[batch], workload.expires_at[batch], ids[batch])
         model.advance(batch.stop - 1)
-        model.solution()
+        yield model.solution()
+
+
+def stream(make: Callable[..., StreamingKCenter], workload: Workload, k: int) -> None:
+    deque(answers(make(k=k, metric=workload.metric), workload), maxlen=0)
 
 
 def main() -> None:

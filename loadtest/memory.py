@@ -1,15 +1,18 @@
-"""The process's memory over 20 million points with 100,000 live, beside the bare live set."""
+"""The process's memory in both modes, beside that of the bare live set."""
 
 import multiprocessing
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import psutil
 
-from kcenter import DynamicKCenter
+from kcenter import CompactKCenter, DynamicKCenter
+from loadtest.paper.internals import fullest_level
 from loadtest.report import row, table
 
 LIVE = 100_000
+GROWTH = (100_000, 1_000_000, 10_000_000)
 MARKS = (1_000_000, 5_000_000, 10_000_000, 20_000_000)
 
 
@@ -43,16 +46,44 @@ def resident_megabytes(ours: bool, text_ids: bool) -> list[str]:
     return sizes
 
 
+def growing_window(ours: bool) -> list[str]:
+    """Nothing expires, and expiries are in arrival order: H = 0."""
+    rng, process, cells, fullest = np.random.default_rng(0), psutil.Process(), [], 0
+    model = CompactKCenter(k=100) if ours else LiveSet()
+    size = 1000 if ours else GROWTH[0]
+    for start in range(0, GROWTH[-1], size):
+        ids = np.arange(start, start + size)
+        model.insert(rng.normal(size=(size, 2)), ids + GROWTH[-1], ids)
+        model.advance(start)
+        model.solution()
+        fullest = max(fullest, fullest_level(model)) if ours else 0
+        if start + size in GROWTH:
+            cells.append(f"{process.memory_info().rss / 1e6:.0f}")
+    return [*cells, f"{fullest} of {4 * 101} allowed" if ours else ""]
+
+
+def in_a_fresh_process(job: Callable[..., list[str]], *arguments: bool) -> list[str]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        return fresh.submit(job, *arguments).result()
+
+
 def main() -> None:
-    table("Resident megabytes after so many points", "", *(f"{n:,}" for n in (1000, *MARKS)))
+    table(
+        "Full mode, 100,000 live: resident megabytes after so many points",
+        "",
+        *(f"{n:,}" for n in (1000, *MARKS)),
+    )
     cases = {
         "Arrays of the live set alone": (False, False),
         "kcenter, integer ids": (True, False),
         "kcenter, text ids": (True, True),
     }
     for name, case in cases.items():
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-            row(name, *fresh.submit(resident_megabytes, *case).result())
+        row(name, *in_a_fresh_process(resident_megabytes, *case))
+    title = "Compact mode, H = 0: resident megabytes with so many live"
+    table(title, "", *(f"{n:,}" for n in GROWTH), "Fullest level")
+    for name, ours in {"Arrays of the live set alone": False, "kcenter": True}.items():
+        row(name, *in_a_fresh_process(growing_window, ours))
 
 
 if __name__ == "__main__":

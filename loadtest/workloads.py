@@ -50,3 +50,21 @@ def blobs(count: int, live: int, dimension: int = 2, lifetimes: str = "random") 
         "heavy-tailed": 1 + rng.pareto(1.5, count) * live / 2,
     }[lifetimes]
     return Workload(f"blobs, {dimension}-d, {live:,} live, {lifetimes}", points, arrival + lifetime)
+
+
+class Instance(NamedTuple):
+    name: str
+    points: Floats
+    k: int
+    optimum: float
+
+
+def solved_instances() -> list[Instance]:
+    """The TSPLIB instances whose published radius is confirmed to be optimal."""
+    instances = []
+    for case in pyarrow.csv.read_csv(DATA / "optima" / "optima.csv").to_pylist():
+        if case["checked"] == "optimal":
+            path = DATA / "optima" / f"{case['instance']}.tsp"
+            points = np.loadtxt(path, skiprows=6, usecols=(1, 2), max_rows=case["n"])
+            instances.append(Instance(case["instance"], points, case["k"], case["radius"]))
+    return instances

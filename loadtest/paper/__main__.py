@@ -1,0 +1,4 @@
+from loadtest.paper import ablations, optima, storage, updates
+
+for experiment in (updates, storage, ablations, optima):
+    experiment.main()
