@@ -67,5 +67,5 @@ def recompute_rates(workload: Workload, k: int) -> tuple[float, float]:
     return with_scipy, max(rate(partial(recompute, workload, k, s), count, 2) for s in solvers)
 
 
-def true_radius(vectors: Floats, centers: Floats) -> float:
-    return float(KDTree(centers).query(vectors)[0].max())
+def true_radius(vectors: Floats, centers: Floats, outliers: int = 0) -> float:
+    return float(np.partition(KDTree(centers).query(vectors)[0], -1 - outliers)[-1 - outliers])

@@ -12,7 +12,11 @@ from loadtest.baselines import rate, recompute_rates
 from loadtest.report import row, table, thousands
 from loadtest.workloads import Workload, blobs, from_file, storm_sites
 
-MODELS = {"ladder": partial(DynamicKCenter, refine=False), "compact": CompactKCenter}
+MODELS = {
+    "refined": DynamicKCenter,
+    "ladder": partial(DynamicKCenter, refine=False),
+    "compact": CompactKCenter,
+}
 
 
 def answers(model: StreamingKCenter, workload: Workload, size: int = 1000) -> Iterator[Solution]:
@@ -37,13 +41,13 @@ def main() -> None:
         from_file("nyc_flights_2013", "haversine"),
     ]
     title = "Thousands of points per CPU-second, and the ratio to the faster baseline"
-    table(title, "Stream", "Metric", "k", "SciPy", "fpsample", *MODELS)
+    table(title, "Stream", "k", "SciPy", "fpsample", *MODELS)
     for workload in workloads:
         for k in (10, 100):
             baselines, count = recompute_rates(workload, k), len(workload.points)
             ours = [rate(partial(stream, make, workload, k), count) for make in MODELS.values()]
             cells = [f"{thousands(speed)} ({speed / max(baselines):.1f}x)" for speed in ours]
-            row(workload.name, workload.metric, k, *map(thousands, baselines), *cells)
+            row(workload.name, k, *map(thousands, baselines), *cells)
 
 
 if __name__ == "__main__":

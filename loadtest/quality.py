@@ -1,29 +1,104 @@
-"""The true radius of each mode's answers, against farthest-first on the whole live set."""
+"""The true radius of each mode's answers, how steady they are, and what extra effort buys."""
+
+from collections.abc import Iterable
+from itertools import pairwise
 
 import numpy as np
+from scipy.spatial import KDTree
+from sklearn.cluster import KMeans
 
+from kcenter import DynamicKCenter
+from kcenter.arrays import Floats, Ints
 from kcenter.metrics import Metric
 from loadtest.baselines import live_sets, scipy_farthest_first, true_radius
 from loadtest.library import MODELS, answers
 from loadtest.report import row, table
-from loadtest.workloads import storm_sites
+from loadtest.workloads import Workload, blobs, city_orders, solved_instances, storm_sites
+
+KMEANS_EVERY = 10  # it is slow
+
+
+def snapped_kmeans(live: Floats, k: int) -> Floats:
+    means = KMeans(k, random_state=0).fit(live).cluster_centers_
+    return live[KDTree(live).query(means)[1]]
+
+
+def changes(centers: Iterable[Ints]) -> float:
+    """The mean number of centres that were not in the answer before."""
+    return float(np.mean([len(np.setdiff1d(new, old)) for old, new in pairwise(centers)]))
+
+
+def compare(workload: Workload, k: int) -> None:
+    vectors, lives = Metric(workload.metric).vectors(workload.points), list(live_sets(workload))
+    chosen = {"farthest-first": [ids[scipy_farthest_first(live, k)] for live, ids in lives]}
+    for name, make in MODELS.items():
+        chosen[name] = [a.ids for a in answers(make(k=k, metric=workload.metric), workload)]
+    radii = {
+        name: np.array(
+            [true_radius(live, vectors[ids]) for (live, _), ids in zip(lives, all_ids, strict=True)]
+        )
+        for name, all_ids in chosen.items()
+    }
+    base, some = radii.pop("farthest-first"), slice(KMEANS_EVERY - 1, None, KMEANS_EVERY)
+    kmeans = np.mean([true_radius(live, snapped_kmeans(live, k)) for live, _ in lives[some]])
+    ratios = [
+        *(radius.mean() / base.mean() for radius in radii.values()),
+        kmeans / base[some].mean(),
+    ]
+    churn = (f"{changes(chosen[name]):.1f}" for name in ("refined", "farthest-first"))
+    row(workload.name, k, *(f"{ratio:.2f}" for ratio in ratios), *churn)
+
+
+def strays(workload: Workload, k: int) -> None:
+    """Nine far points arrive early and stay. The radius is that of the real points alone."""
+    lives, ratios = list(live_sets(workload)), []
+    angles, extent = np.arange(9), np.ptp(workload.points, axis=0).max()
+    far = workload.points.mean(axis=0) + extent * (2 + angles[:, None]) * np.column_stack(
+        (np.cos(angles), np.sin(angles))
+    )
+    for outliers in (0, 10):
+        means = []
+        for count in (0, 9):
+            model, radii = DynamicKCenter(k, outliers=outliers), []
+            for number, ((live, _), answer) in enumerate(
+                zip(lives, answers(model, workload), strict=True)
+            ):
+                radii.append(true_radius(live, answer.centers, outliers))
+                if number == 2:
+                    model.insert(far[:count], np.inf, [f"stray-{i}" for i in range(count)])
+            means.append(np.mean(radii))
+        ratios.append(f"{means[1] / means[0]:.2f}")
+    row(workload.name, k, *ratios)
+
+
+def effort() -> None:
+    table("Radius and bound ÷ optimum", "Instance", "k", "At once", "Bound", "After 2 s", "Bound")
+    for name, points, k, optimum in solved_instances():
+        model = DynamicKCenter(k)
+        model.insert(points, np.inf)
+        pairs = [(a.radius, a.lower_bound) for a in (model.solution(), model.solution(effort=2))]
+        row(name, k, *(f"{value / optimum:.3f}" for pair in pairs for value in pair))
 
 
 def main() -> None:
-    table("Mean true radius ÷ farthest-first's", "Stream", "k", *MODELS)
-    workload = storm_sites()
-    vectors, lives = Metric(workload.metric).vectors(workload.points), list(live_sets(workload))
-    for k in (10, 100):
-        base = np.mean(
-            [true_radius(live, live[scipy_farthest_first(live, k)]) for live, _ in lives]
-        )
-        cells = []
-        for make in MODELS.values():
-            pairs = zip(lives, answers(make(k=k, metric=workload.metric), workload), strict=True)
-            cells.append(
-                np.mean([true_radius(live, vectors[a.ids]) for (live, _), a in pairs]) / base
-            )
-        row(workload.name, k, *(f"{ratio:.2f}" for ratio in cells))
+    title = "Mean true radius ÷ farthest-first's, and centres changed per answer"
+    table(title, "Stream", "k", *MODELS, "KMeans", "Changes", "When recomputing")
+    workloads = [
+        storm_sites(),
+        storm_sites("haversine"),
+        blobs(200_000, 50_000, lifetimes="equal"),
+        blobs(150_000, 40_000, lifetimes="heavy-tailed"),
+        city_orders(),
+        blobs(60_000, 20_000, dimension=16),
+    ]
+    for workload in workloads:
+        for k in (10, 100):
+            compare(workload, k)
+    table("The real points' radius with nine strays ÷ without", "Stream", "k", "z = 0", "z = 10")
+    for workload in (storm_sites(), city_orders()):
+        for k in (10, 100):
+            strays(workload, k)
+    effort()
 
 
 if __name__ == "__main__":

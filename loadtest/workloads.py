@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow.csv
 
 from kcenter.arrays import Floats
+from kcenter_service.cli.city import City
 
 DATA = Path(os.environ.get("KCENTER_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -29,7 +30,9 @@ def from_file(name: str, metric: str = "euclidean") -> Workload:
     times, expiries = table["timestamp"].to_numpy(), table["expires_at"].to_numpy()
     overrun = np.maximum(0, expiries - times[-1] - 1)
     points = np.column_stack((table["lon"].to_numpy(), table["lat"].to_numpy()))
-    return Workload(name, points, (times.searchsorted(expiries) + overrun).astype(float), metric)
+    return Workload(
+        f"{name}, {metric}", points, (times.searchsorted(expiries) + overrun).astype(float), metric
+    )
 
 
 def storm_sites(metric: str = "euclidean") -> Workload:
@@ -50,6 +53,14 @@ def blobs(count: int, live: int, dimension: int = 2, lifetimes: str = "random") 
         "heavy-tailed": 1 + rng.pareto(1.5, count) * live / 2,
     }[lifetimes]
     return Workload(f"blobs, {dimension}-d, {live:,} live, {lifetimes}", points, arrival + lifetime)
+
+
+def city_orders(seconds: int = 150) -> Workload:
+    """The demo's orders at 1,000 a second, in kilometres."""
+    city = City(seed=1)
+    orders = [order for second in range(seconds) for order in city.orders(second, 1000)]
+    rows = np.array([(order.lon * 84.3, order.lat * 111, order.ttl) for order in orders])
+    return Workload("city orders", rows[:, :2].copy(), np.arange(len(rows)) + 1000 * rows[:, 2])
 
 
 class Instance(NamedTuple):

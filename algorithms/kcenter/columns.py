@@ -1,5 +1,6 @@
 """Points as columns of arrays, with spare rows at the end. Both modes store theirs this way."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -26,6 +27,11 @@ class Columns(dict[str, AnyArray]):
     @property
     def nbytes(self) -> int:
         return sum(column.nbytes for column in self.values())
+
+    def copy(self) -> "Columns":
+        twin = copy.copy(self)
+        twin.update({name: column.copy() for name, column in self.items()})
+        return twin
 
     def write_points(self, rows: slice, points: Floats, expires_at: Floats) -> None:
         self["vectors"][rows], self["expires_at"][rows] = self._metric.vectors(points), expires_at

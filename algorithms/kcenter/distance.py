@@ -5,6 +5,8 @@ squared length of a chord. `Metric` converts between the two. A kernel's `metric
 `SQUARED`, `MANHATTAN` or the address of a user's `Callback`.
 """
 
+import math
+
 import numpy as np
 
 from kcenter.arrays import Floats
@@ -42,3 +44,28 @@ def separation(metric: int, a: Floats, i: int, b: Floats, j: int) -> float:
     else:
         total = _long_separation(metric, a[p], b[q])
     return total
+
+
+@inlined
+def length(metric: int, separation: float) -> float:
+    """A separation as a length that obeys the triangle inequality; on a sphere, the chord."""
+    return math.sqrt(separation) if metric == SQUARED else separation
+
+
+@inlined
+def separation_within(metric: int, length: float) -> float:
+    """The separation of a length, with room for rounding, so that pruning by it is safe."""
+    length *= 1 + 1e-9
+    return length * length if metric == SQUARED else length
+
+
+@inlined
+def on_map(metric: int, vectors: Floats) -> bool:
+    """Whether a separation is so cheap that it pays to compute many and never branch."""
+    return metric == SQUARED and vectors.shape[1] <= 3
+
+
+@inlined
+def copy_vector(source: Floats, i: int, target: Floats, j: int) -> None:
+    for axis in range(source.shape[1]):
+        target[j, axis] = source[i, axis]

@@ -100,11 +100,12 @@ class StreamingKCenter(ABC):
         """The centres at the current time, with their certificate."""
 
     def assign(self, points: ArrayLike) -> tuple[Ints, Floats]:
-        """For each point, its nearest centre's row in `solution()` and the distance to it."""
+        """For each point, the slot of its nearest centre and the distance to it."""
         checked = checked_points(points, self._metric, self._dimension)
-        if not len(centers := self.solution().centers):
+        if not len((answer := self.solution()).centers):
             raise ValueError("there are no live points, so no centres to assign to")
-        return self._metric.assign(centers, checked)
+        nearest, distances = self._metric.assign(answer.centers, checked)
+        return answer.slots[nearest], distances
 
     @abstractmethod
     def stats(self) -> Stats:

@@ -10,7 +10,7 @@ import numpy as np
 
 from kcenter.arrays import Floats, Indices, Ints
 from kcenter.compiled import inlined, kernel
-from kcenter.distance import SQUARED, separation
+from kcenter.distance import on_map, separation
 
 TILE_ROWS = 256
 _LEAST_SIMD_ROWS = 8
@@ -29,7 +29,7 @@ def new_tile() -> Tile:
 
 @inlined
 def _load(metric: int, vectors: Floats, pool: Indices, tile: Tile) -> bool:
-    if metric != SQUARED or vectors.shape[1] > 3 or len(pool) < _LEAST_SIMD_ROWS:
+    if not on_map(metric, vectors) or len(pool) < _LEAST_SIMD_ROWS:
         return False
     for i in range(len(pool)):
         tile.axes[0, i], tile.axes[1, i], tile.axes[2, i] = _in_three_axes(vectors, pool[i])
@@ -107,3 +107,40 @@ def assign_rows(
         nearest(metric, centers, vectors, part, tile)
         for i, row in enumerate(part):
             labels[row], gaps[row] = tile.positions[i], tile.gaps[i]
+
+
+@inlined
+def scan_steps(metric: int, vectors: Floats, count: int) -> int:
+    """What so many separations cost in a scan, in rows read."""
+    return 1 + count // 5 if on_map(metric, vectors) else count
+
+
+class Block(NamedTuple):
+    """A list of rows that many points are measured against. On a map it keeps their axes."""
+
+    rows: Indices
+    axes: Floats
+    gaps: Floats  # from the point last measured
+
+
+def new_block(capacity: int) -> Block:
+    return Block(np.empty(capacity, np.int32), np.empty((3, capacity)), np.empty(capacity))
+
+
+@inlined
+def put(metric: int, block: Block, i: int, vectors: Floats, row: int) -> None:
+    block.rows[i] = row
+    if on_map(metric, vectors):
+        block.axes[0, i], block.axes[1, i], block.axes[2, i] = _in_three_axes(vectors, row)
+
+
+@kernel
+def measure(metric: int, block: Block, count: int, vectors: Floats, row: int) -> None:
+    """The separations of a row from the block's first `count` rows."""
+    if on_map(metric, vectors):
+        point = _in_three_axes(vectors, row)
+        for i in range(count):
+            block.gaps[i] = gap_on_map(block.axes, i, point)
+    else:
+        for i in range(count):
+            block.gaps[i] = separation(metric, vectors, row, vectors, block.rows[i])

@@ -17,7 +17,11 @@ from tests import oracle
 from tests.library.streams import SHAPES, batches, draw
 
 # How to make a model, and the factor that it guarantees before ε.
-MODES = {"ladder": (partial(DynamicKCenter, refine=False), 2), "compact": (CompactKCenter, 6)}
+MODES = {
+    "refined": (DynamicKCenter, 2),
+    "ladder": (partial(DynamicKCenter, refine=False), 2),
+    "compact": (CompactKCenter, 6),
+}
 
 
 @pytest.fixture(params=MODES)

@@ -183,14 +183,17 @@ def test_distances_per_point_are_flat_in_n_and_at_most_linear_in_k():
     assert distances_per_point(live=2_000, k=64) < 1.5 * 8 * base
 
 
-def test_memory_follows_the_live_set_up_and_down():
-    rng, model, sizes = np.random.default_rng(0), DynamicKCenter(k=5), []
+@pytest.mark.parametrize("refine", [False, True])
+def test_memory_follows_the_live_set_up_and_down(refine):
+    rng, model, sizes = np.random.default_rng(0), DynamicKCenter(k=5, refine=refine), []
     for now in range(300):
         ids = [f"{now}-{i}" for i in range(500)]
         model.insert(rng.random((500, 2)), now + 10, ids)
         model.advance(now)
         model.solution()
-        sizes.append(model.stats().state_bytes)
+        # Levels are a cache of bounded size, which a refined model fills only now and then.
+        assert model.stats().levels <= 6
+        sizes.append(model.stats().state_bytes - refine * model._ladder.nbytes)
     assert max(sizes[150:]) < 1.25 * max(sizes[:30])
     model.advance(1000)
     assert model.stats().state_bytes < sizes[-1] / 10

@@ -15,7 +15,7 @@ import numpy as np
 
 from kcenter.arrays import Floats, Indices, Ints, Mask
 from kcenter.compiled import inlined, kernel
-from kcenter.distance import separation
+from kcenter.distance import copy_vector, separation
 from kcenter.scan import TILE_ROWS, Tile, first_in_reach, new_tile
 
 _NONE = -1
@@ -99,8 +99,7 @@ def expire(levels: Levels, pool: Pool, now: float) -> None:
 @inlined
 def _load_attractor(work: Workspace, slot: int, pool: Pool, row: int) -> None:
     work.attractor_expiries[slot] = pool.expires_at[row]
-    for axis in range(pool.vectors.shape[1]):
-        work.attractor_vectors[slot, axis] = pool.vectors[row, axis]
+    copy_vector(pool.vectors, row, work.attractor_vectors, slot)
 
 
 @inlined

@@ -109,6 +109,8 @@ class CompactKCenter(StreamingKCenter):
             payloads += sketch.columns.objects("payloads", own)
         slack, refuted = max(sketch.ladder.bounds(self._now) for sketch in sketches)
         return Solution(
+            slots=np.arange(len(ids)),
+            reasons=["recomputed"] * len(ids),
             ids=np.array(ids, object if any("ids" in s.columns for s in sketches) else np.int64),
             centers=np.concatenate(centers),
             radius=(radius + slack) * (1 + ROUNDING_MARGIN / 2),

@@ -31,8 +31,7 @@ class Sketch:
 
     def copy(self) -> "Sketch":
         twin = copy.copy(self)
-        twin.columns = copy.copy(self.columns)
-        twin.columns.update({name: column.copy() for name, column in self.columns.items()})
+        twin.columns = self.columns.copy()
         return twin
 
     def append(self, changes: Changes, ids: Ints | list[Id]) -> None:

@@ -85,6 +85,12 @@ class Ladder:
             lower_bound=0.0 if exact else self.guesses.gamma(index - 1) * (1 - ROUNDING_MARGIN),
         )
 
+    def lower_bound(self, store: PointStore) -> float:
+        """From the last pair's lower level alone, for as long as that stays infeasible."""
+        if self._last is None or self._last == ZERO or self._feasible(store, self._last - 1):
+            return self.bracket(store).lower_bound
+        return self.guesses.gamma(self._last - 1) * (1 - ROUNDING_MARGIN)
+
     def _estimate(self, store: PointStore) -> int:
         vectors = store.rows.vectors.take(store.live_rows(), axis=0)
         centers, radius = farthest_first(self._metric, vectors, self._k)

@@ -22,7 +22,7 @@ import numpy as np
 
 from kcenter.arrays import Floats, Indices, Ints
 from kcenter.compiled import inlined, kernel
-from kcenter.distance import separation
+from kcenter.distance import copy_vector, separation
 from kcenter.dynamic.rows import DEPARTURE_COUNT, LIVE, NO_ROW, ROW_COUNT, Rows
 from kcenter.scan import TILE_ROWS, Tile, first_in_reach
 
@@ -132,8 +132,7 @@ def expire_centers(metric: int, level: Level, rows: Rows) -> None:
         for later in range(position, level.tally[CLUSTER_COUNT]):
             level.numbers[later] = level.numbers[later + 1]
             level.center_rows[later] = level.center_rows[later + 1]
-            for axis in range(rows.vectors.shape[1]):
-                level.center_vectors[later, axis] = level.center_vectors[later + 1, axis]
+            copy_vector(level.center_vectors, later + 1, level.center_vectors, later)
         level.numbers[level.tally[CLUSTER_COUNT]] = number
         place(metric, level, rows, rows.scratch[: drain(level, rows, number, 0)], position)
 
@@ -168,8 +167,7 @@ def open_cluster(metric: int, level: Level, rows: Rows, center: int, pool: Indic
     level.tally[DISTANCES] += len(pool)
     level.center_rows[position] = center
     level.center_expiries[number] = rows.expires_at[center]
-    for axis in range(rows.vectors.shape[1]):
-        level.center_vectors[position, axis] = rows.vectors[center, axis]
+    copy_vector(rows.vectors, center, level.center_vectors, position)
     left = 0
     for row in pool:
         gap = separation(metric, level.center_vectors, position, rows.vectors, row)

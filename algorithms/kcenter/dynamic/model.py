@@ -1,7 +1,6 @@
 """`DynamicKCenter`: checks input, and joins the point store to the ladder."""
 
 import math
-from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,8 +17,12 @@ from kcenter.inputs import (
     checked_expiries,
     checked_ids,
 )
-from kcenter.metrics import MetricName
+from kcenter.metrics import Metric, MetricName
 from kcenter.model import Stats, StreamingKCenter
+from kcenter.refine.certified import Certified
+from kcenter.refine.effort import Snapshot
+from kcenter.refine.members import Cursor, Page, page_of
+from kcenter.refine.published import Published
 from kcenter.solution import Solution
 
 
@@ -42,7 +45,10 @@ class DynamicKCenter(StreamingKCenter):
         in metres), `"cosine"` (the angle, in radians), or a function of two vectors that obeys
         the triangle inequality.
     refine
-        `False` gives the ladder's own centres.
+        Keep steady centres in numbered slots, tightened by local search, with an exact radius.
+        `False` gives the ladder's own centres, which is faster.
+    outliers
+        The radius ignores this many worst-served points. The guarantee is then 13 + 6ε.
 
     Examples
     --------
@@ -66,24 +72,44 @@ class DynamicKCenter(StreamingKCenter):
         k: int,
         epsilon: float = 0.1,
         metric: MetricName | DistanceFunction = "euclidean",
-        refine: Literal[False] = False,
+        refine: bool = True,
+        outliers: int = 0,
     ) -> None:
-        if refine is not False:
-            raise ValueError("refine must be False: answers are the ladder's own centres")
         super().__init__(metric)
+        self._refine = bool(refine)
         self._store: PointStore | None = None
+        self._certified: Certified | None = None
         self._work = Work()
         self._numbers_seen = 0
-        self.reconfigure(k, epsilon)
+        self.reconfigure(k, epsilon, outliers)
 
     def __len__(self) -> int:
         """The number of live points."""
         return 0 if self._store is None else len(self._store)
 
-    def reconfigure(self, k: int, epsilon: float) -> None:
-        """Change k and ε, keeping the points."""
-        self._k, self._epsilon = checked_count("k", k, least=1), checked_epsilon(epsilon)
-        self._ladder = Ladder(self._k, self._epsilon, self._metric, self._work)
+    @property
+    def outliers(self) -> int:
+        return self._outliers
+
+    def reconfigure(self, k: int, epsilon: float, outliers: int = 0) -> None:
+        """Change the parameters, keeping the points, and the centres in the first k slots."""
+        checked = checked_count("k", k, least=1), checked_epsilon(epsilon)
+        if checked_count("outliers", outliers, least=0) and not self._refine:
+            raise ValueError("outliers must be 0 with refine=False, which is the bare ladder")
+        old = None if self._certified is None else self._certified.published
+        if old is not None and len(self):
+            self._refined()
+        (self._k, self._epsilon), self._outliers = checked, int(outliers)
+        self._ladder = Ladder(self._k + self._outliers, self._epsilon, self._metric, self._work)
+        self._certified = None
+        if old is not None and len(self) and (kept := old.center_rows[: self._k]).max() != NO_ROW:
+            certified = self._new_certified(old.store)
+            certified.published.adopt(kept, self._now)
+            self._certified = certified
+
+    def _new_certified(self, store: PointStore) -> Certified:
+        published = Published(self._k, self._outliers, self._metric, store)
+        return Certified(published, self._ladder, self._epsilon)
 
     def _arrival_numbers(self, count: int) -> Ints:
         numbers = super()._arrival_numbers(count)
@@ -114,12 +140,25 @@ class DynamicKCenter(StreamingKCenter):
         if self._store is not None:
             self._store.advance(self._now)
 
-    def solution(self) -> Solution:
+    def solution(self, effort: float = 0) -> Solution:
+        """The centres at the current time, with their certificate.
+
+        With `effort`, search that many seconds for a smaller radius and a tighter bound. The
+        model's own centres stay as they are.
+        """
+        if not 0 <= effort < math.inf:
+            raise ValueError(f"effort must be a number of seconds, at least 0; got {effort!r}")
+        if effort and (snapshot := self.snapshot()) is not None:
+            return snapshot.improve(effort)
         store = self._store
         if store is None or not len(store):
+            self._certified = None
             return Solution.empty(self._dimension or 0)
+        if self._refine:
+            return self._refined()[1]
         rows, sizes, radius, lower_bound = self._ladder.bracket(store)
         return Solution(
+            slots=np.arange(len(rows)),
             ids=store.ids(rows),
             centers=store.columns.coords(rows),
             radius=radius,
@@ -127,14 +166,46 @@ class DynamicKCenter(StreamingKCenter):
             expires_at=store.rows.expires_at[rows],
             sizes=sizes,
             payloads=store.columns.objects("payloads", rows),
+            reasons=["recomputed"] * len(rows),
         )
+
+    def _refined(self) -> tuple[Published, Solution]:
+        if not self._refine:
+            raise ValueError("this needs the refined answer, but the model has refine=False")
+        assert self._store is not None
+        # It is out of the model while it changes, so a failing metric takes it along.
+        certified, self._certified = self._certified or self._new_certified(self._store), None
+        solution = certified.solution(self._now)
+        self._certified = certified
+        return certified.published, solution
+
+    def snapshot(self) -> Snapshot | None:
+        """The live points and their answer, to `improve` on any thread. None if there are none."""
+        if not len(self):
+            return None
+        published, solution = self._refined()
+        store, metric = published.store.copy(), Metric(self._metric.choice)
+        rows = published.center_rows.copy()
+        return Snapshot(solution, store, metric, rows, self._outliers, self._now)
+
+    def members(self, slot: int, limit: int | None = None, after: Cursor | None = None) -> Page:
+        """The live points nearest to a slot's centre.
+
+        With a `limit`, pass each page's `next` as `after`. A point that stays in the cluster
+        meanwhile comes exactly once.
+        """
+        published, solution = self._refined() if len(self) else (None, self.solution())
+        if published is None or slot not in solution.slots:
+            raise ValueError(f"slot {slot!r} has no centre")
+        return page_of(published, int(slot), limit, after)
 
     def stats(self) -> Stats:
         store = self._store
+        refined_bytes = 0 if self._certified is None else self._certified.published.nbytes
         return Stats(
             stored_points=0 if store is None else store.row_count,
             unflushed_points=0,
-            state_bytes=0 if store is None else store.nbytes + self._ladder.nbytes,
+            state_bytes=0 if store is None else store.nbytes + self._ladder.nbytes + refined_bytes,
             levels=len(self._ladder.levels),
             distances=self._work.distances,
             reclusterings=self._work.reclusterings,
@@ -157,7 +228,8 @@ class DynamicKCenter(StreamingKCenter):
 
     def drop_source(self, source: int, now: float) -> None:
         super().drop_source(source, now)
-        self.reconfigure(self._k, self._epsilon)
+        self._certified = None
+        self.reconfigure(self._k, self._epsilon, self._outliers)
         if self._store is not None:
             self._store.drop(source, now)
 
@@ -176,3 +248,5 @@ class DynamicKCenter(StreamingKCenter):
     def _follow(self, compaction: Compaction) -> None:
         if self._store is not None:
             self._ladder.follow(self._store, compaction)
+        if self._certified is not None:
+            self._certified.published.follow(compaction)

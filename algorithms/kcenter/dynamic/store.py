@@ -4,6 +4,7 @@ Columns grow at the end and are compacted when they fill up or empty out. That k
 proportion to the live set at a constant cost per point, and needs no free list.
 """
 
+import copy
 import math
 import secrets
 from collections.abc import Callable
@@ -192,6 +193,11 @@ class PointStore:
         columns.keep(kept, capacity)
         columns["state"][count:] = GONE
         self._tally[ROW_COUNT], self._tally[DEPARTURE_COUNT] = count, 0
+        self._wrap_columns()
+        index_all_rows(self.rows, self._index, self._queue)
+
+    def _wrap_columns(self) -> None:
+        columns, capacity = self.columns, self.columns.capacity
         departures, scratch = np.empty((2, capacity), np.int32)
         self.rows = Rows(
             columns["vectors"], columns["expires_at"], columns["state"], departures, scratch,
@@ -203,7 +209,14 @@ class PointStore:
         )
         self._index = IdIndex(ids, columns["sources"], columns["timestamps"], table, self._seed)
         self._queue = new_expiry_queue(capacity)
-        index_all_rows(self.rows, self._index, self._queue)
+
+    def copy(self) -> "PointStore":
+        """To read from, with the same row numbers."""
+        twin = copy.copy(self)
+        twin.columns, twin._tally = self.columns.copy(), self._tally.copy()
+        twin._id_text = self._id_text.copy()
+        twin._wrap_columns()
+        return twin
 
     def live_rows(self) -> Ints:
         return np.flatnonzero(self.rows.state[: self.row_count] == LIVE)

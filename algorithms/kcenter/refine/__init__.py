@@ -1,0 +1,1 @@
+"""The published answer: steady centres above the ladder, tightened by local search."""
