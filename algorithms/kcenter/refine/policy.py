@@ -66,7 +66,7 @@ def new_policy(k: int, outliers: int) -> Policy:
 
 @inlined
 def _steps_per_search(metric: int, rows: Rows, k: int) -> int:
-    steps: int = rows.tally[LIVE_COUNT] + 1000 * k
+    steps: int = rows.tally[LIVE_COUNT] + 1000 * max(k, 40)
     return steps * 3 // 2 if on_map(metric, rows.vectors) else steps * 4
 
 

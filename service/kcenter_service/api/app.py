@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from kcenter_service.api import centers, operations, points, problems, streams
+from kcenter_service.api import centers, changes, operations, points, problems, streams
 from kcenter_service.api.guards import SameOrigin
 from kcenter_service.api.wiring import COMPONENTS, Parts, content
 
@@ -28,7 +28,7 @@ def create_app(parts: Parts, local_only: bool) -> FastAPI:
         redoc_url=None,
     )
     app.state.parts = parts
-    for module in (centers, points, streams, operations):
+    for module in (centers, changes, points, streams, operations):
         app.include_router(module.router)
     problems.install(app)
     app.add_middleware(SameOrigin, local_only=local_only)

@@ -1,75 +1,147 @@
-"""The route for a stream's centres."""
+"""Routes for a stream's centres, their members, and the nearest centre of any point."""
 
+import asyncio
 import time
-from itertools import repeat
-from typing import Any
+from typing import Annotated, Literal
 
 import msgspec
-from fastapi import APIRouter, Response
+import numpy as np
+from fastapi import APIRouter, HTTPException, Query, Request, Response
 
-from kcenter_service.api.points import Expiry, as_sent, expiry
-from kcenter_service.api.wiring import Service, StreamName, content, json_response
+from kcenter.metrics import Metric
+from kcenter.refine.effort import Snapshot
+from kcenter_service.api.answers import Centers, as_geojson, describe
+from kcenter_service.api.wiring import Parts, Service, StreamName, content, json_response
+from kcenter_service.events.decode import BAD_JSON, decode_body
+from kcenter_service.events.faults import Faults
+from kcenter_service.events.positions import read_positions
+from kcenter_service.events.schema import Event
+from kcenter_service.streams.errors import Backlog, Conflict, NotFound
 from kcenter_service.streams.state import Answer, State
+from kcenter_service.streams.views import LivePoint, live_point
 
 router = APIRouter(prefix="/v1/streams/{name}", tags=["centers"])
 
+MAX_EFFORT_S = 10.0
+_EFFORT = Query(ge=0, allow_inf_nan=False, description="Seconds of extra search; capped at 10.")
+_ASSIGN_BODY = content(list[list[float] | Event])
+_ASSIGN_BODY["content"]["application/json"]["example"] = [[-73.98, 40.75]]
 
-class Center(msgspec.Struct):
+
+class Members(msgspec.Struct):
+    """Pass `next` as `after` for the following page. It is null on the last."""
+
+    points: list[LivePoint]
+    next: str | None
+
+
+class Assignment(msgspec.Struct):
     slot: int
     id: int | str
-    coords: list[float]
-    expires_at: Expiry
-    size: int | None
-    payload: Any
+    distance: float
 
 
-class Centers(msgspec.Struct):
-    """lower_bound ≤ the best possible radius ≤ the true radius ≤ radius.
-
-    The answer holds for the points that were live at `as_of`, from the records before `offsets`
-    in each partition. `catching_up` says that the log had more, or is out of reach. A compact
-    stream cannot know `live_points` or sizes.
-    """
-
-    centers: list[Center]
-    radius: float
-    lower_bound: float
-    live_points: int | None
+class Assignments(msgspec.Struct):
+    assignments: list[Assignment]
     as_of: float | None
-    offsets: dict[int, int]
-    catching_up: bool
+    epoch: str | None
 
 
-def _describe(answer: Answer, catching_up: bool) -> Centers:
-    solution = answer.solution
-    centers = map(
-        Center,
-        range(len(solution.ids)),
-        solution.ids.tolist(),
-        solution.centers.tolist(),
-        map(expiry, solution.expires_at.tolist()),
-        repeat(None) if solution.sizes is None else solution.sizes.tolist(),
-        map(as_sent, solution.payloads),
-    )
-    return Centers(
-        centers=list(centers),
-        radius=solution.radius,
-        lower_bound=solution.lower_bound,
-        live_points=answer.live_points,
-        as_of=answer.as_of,
-        offsets=dict(sorted(answer.offsets.items())),
-        catching_up=catching_up,
-    )
+async def _best_answer(service: Parts, name: str, seconds: float) -> Answer:
+    def take(state: State) -> tuple[Answer, Snapshot | None]:
+        answer, model = state.answer(name), state.streams[name].full_model("search them")
+        return answer, None if model is None else model.snapshot()
+
+    if service.searching.locked():
+        raise Backlog("another query with effort is running; try again when it has ended")
+    async with service.searching:
+        answer, snapshot = await service.pipeline.ask(take)
+        if snapshot is None:
+            return answer
+        return answer._replace(
+            solution=await asyncio.to_thread(snapshot.improve, seconds), epoch=None
+        )
 
 
 @router.get("/centers", responses={200: content(Centers)})
-async def get_centers(name: StreamName, service: Service) -> Response:
-    """At most k live points as centres, with a proof of how good they are."""
+async def get_centers(
+    name: StreamName,
+    service: Service,
+    format: Literal["json", "geojson"] = "json",
+    effort: Annotated[float, _EFFORT] = 0,
+) -> Response:
+    """At most k live points as centres, with a proof of how good they are.
+
+    With `effort`, the best answer found in that time. The stream's own centres do not move.
+    """
     started = time.perf_counter()
 
-    def respond(state: State) -> Response:
-        response = json_response(_describe(state.answer(name), service.pipeline.catching_up))
+    def ask(state: State) -> Answer:
+        answer = state.answer(name)
         state.metrics.query_seconds.labels(name).observe(time.perf_counter() - started)
-        return response
+        return answer
 
-    return await service.pipeline.ask(respond)
+    if effort:
+        answer = await _best_answer(service, name, min(effort, MAX_EFFORT_S))
+    else:
+        answer = await service.pipeline.ask(ask)
+    body = describe(answer, service.pipeline.catching_up)
+    if format == "geojson":
+        geojson = as_geojson(body, answer.settings.dimension)
+        return json_response(geojson, media_type="application/geo+json")
+    return json_response(body)
+
+
+@router.get("/centers/{slot}/points", responses={200: content(Members)})
+async def get_members(
+    name: StreamName,
+    slot: int,
+    service: Service,
+    limit: Annotated[int, Query(ge=1, le=10_000)] = 1_000,
+    after: Annotated[str | None, Query(pattern=r"^-?[0-9]{1,19}_[0-9]{1,9}$")] = None,
+) -> Response:
+    """The live points nearest to a slot's centre. One that stays there is listed exactly once."""
+    key, _, source = (after or "").partition("_")
+
+    def members(state: State) -> Members:
+        answer, model = state.answer(name), state.streams[name].full_model("list members")
+        if model is None or slot not in answer.solution.slots.tolist():
+            raise NotFound(f"{name} has no centre in slot {slot}")
+        page = model.members(slot, limit, (int(key), int(source)) if after else None)
+        points = list(map(live_point, page.points, page.distances.tolist()))
+        return Members(points, None if page.next is None else "{}_{}".format(*page.next))
+
+    return json_response(await service.pipeline.ask(members))
+
+
+def _assign(answer: Answer, body: bytes) -> Response:
+    solution, shape, faults = answer.solution, answer.settings.shape, Faults()
+    if shape is None or not len(solution.ids):
+        raise Conflict("the stream has no live points, so no centres to assign to")
+    try:
+        given = msgspec.json.decode(body, type=list[list[float] | Event])
+        events = [Event(coords=item) if isinstance(item, list) else item for item in given]
+    except BAD_JSON as error:
+        if body.lstrip()[:1] != b"{":
+            raise HTTPException(422, f"send an array of positions or of events: {error}") from None
+        events = decode_body(body, faults)
+    points = np.empty((0, shape.dimension))
+    if events:
+        points = read_positions(
+            events, np.ones(len(events), bool), shape.metric, shape.dimension, faults
+        )
+    if faults:
+        raise HTTPException(422, f"row {min(faults)}: {faults[min(faults)]}")
+    rows, distances = Metric(shape.metric).assign(solution.centers, points)
+    columns = solution.slots[rows].tolist(), solution.ids[rows].tolist(), distances.tolist()
+    return json_response(Assignments(list(map(Assignment, *columns)), answer.as_of, answer.epoch))
+
+
+@router.post(
+    "/assign", responses={200: content(Assignments)}, openapi_extra={"requestBody": _ASSIGN_BODY}
+)
+async def assign(name: StreamName, request: Request, service: Service) -> Response:
+    """The nearest centre of each position, in order. Nothing is written."""
+    async with service.intake.body(request) as body:
+        answer = await service.pipeline.ask(lambda state: state.answer(name))
+        return await asyncio.to_thread(_assign, answer, body)

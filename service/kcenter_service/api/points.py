@@ -1,7 +1,6 @@
 """Routes that write and read points."""
 
-import math
-from typing import Annotated, Any, Literal
+from typing import Annotated
 
 import msgspec
 from fastapi import APIRouter, HTTPException, Query, Request, Response
@@ -11,6 +10,7 @@ from kcenter_service.api.wiring import Service, StreamName, content, json_respon
 from kcenter_service.events.decode import decode_body
 from kcenter_service.events.schema import Event
 from kcenter_service.streams.errors import NotFound
+from kcenter_service.streams.views import LivePoint, live_point
 
 
 class _AnyText(PathConvertor):
@@ -20,7 +20,6 @@ class _AnyText(PathConvertor):
 register_url_convertor("text", _AnyText())
 router = APIRouter(prefix="/v1/streams/{name}/points", tags=["points"])
 
-Expiry = float | Literal["never"]
 _CSV_TYPES = ("text/csv", "text/tab-separated-values")
 _EVENTS_BODY = content(Event | list[Event])
 _EVENTS_BODY["content"]["application/json"]["example"] = [
@@ -34,23 +33,6 @@ class Accepted(msgspec.Struct):
 
     accepted: int
     expired_on_arrival: int
-
-
-class LivePoint(msgspec.Struct):
-    id: int | str
-    coords: list[float]
-    timestamp: float
-    expires_at: Expiry
-    group: Any
-    payload: Any
-
-
-def expiry(seconds: float) -> Expiry:
-    return "never" if seconds == math.inf else seconds
-
-
-def as_sent(payload: object) -> msgspec.Raw | None:
-    return msgspec.Raw(payload) if isinstance(payload, bytes) else None
 
 
 def _read_csv(body: bytes, coords: str | None) -> list[Event]:
@@ -96,16 +78,7 @@ async def get_point(name: StreamName, id: str, service: Service) -> Response:
     point = await service.pipeline.ask(lambda state: state.stream(name).point(id))
     if point is None:
         raise _no_point(name, id)
-    return json_response(
-        LivePoint(
-            id=point.id,
-            coords=point.coords.tolist(),
-            timestamp=point.timestamp,
-            expires_at=expiry(point.expires_at),
-            group=point.group,
-            payload=as_sent(point.payload),
-        )
-    )
+    return json_response(live_point(point))
 
 
 @router.delete("/{id:text}", status_code=204)

@@ -11,7 +11,6 @@ import uvicorn
 
 from kcenter_service.api.app import create_app
 from kcenter_service.api.guards import is_loopback
-from kcenter_service.api.intake import Intake
 from kcenter_service.api.wiring import Parts
 from kcenter_service.log.base import Log
 from kcenter_service.log.kafka import KafkaLog
@@ -52,7 +51,9 @@ class Server:
         self.url = f"http://{f'[{host}]' if six else host}:{self._socket.getsockname()[1]}"
         self.pipeline = Pipeline(_log_for(settings, wall), State(settings.defaults, wall))
         self._writes = Writes(self.pipeline)
-        app = create_app(Parts(self.pipeline, self._writes, Intake()), is_loopback(host))
+        app = create_app(
+            Parts(self.pipeline, self._writes, lambda: self.stopping), is_loopback(host)
+        )
         self._http = _Http(
             uvicorn.Config(
                 app, lifespan="off", log_config=None, access_log=False, timeout_graceful_shutdown=10

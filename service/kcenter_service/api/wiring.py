@@ -1,6 +1,8 @@
 """What routes share: their dependencies, and msgspec bodies that OpenAPI can describe."""
 
-from dataclasses import dataclass
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 import msgspec
@@ -19,7 +21,10 @@ COMPONENTS: dict[str, Any] = {}
 class Parts:
     pipeline: Pipeline
     writes: Writes
-    intake: Intake
+    stopping: Callable[[], bool]
+    intake: Intake = field(default_factory=Intake)
+    # One search with effort at a time: each takes a core, and a copy of its stream.
+    searching: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 async def _parts(request: Request) -> Parts:

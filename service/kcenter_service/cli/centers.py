@@ -31,6 +31,8 @@ def summary(answer: dict[str, Any], metric: str | None) -> str:
     if radius > bound > 0:
         proof = f"at most {radius / bound:.2f}x the best possible (≥ {_amount(bound)}{unit})"
     count = "compact" if answer["live_points"] is None else f"{answer['live_points']:,} live points"
+    if answer["outliers"]:
+        count += f" ({len(answer['outliers'])} ignored)"
     return f"{count}, radius {_amount(radius)}{unit}, {proof}"
 
 
@@ -51,7 +53,7 @@ def table(answer: dict[str, Any]) -> str:
 
 def run(arguments: argparse.Namespace) -> None:
     with closing(StreamClient(arguments.url, arguments.stream)) as client:
-        response = client.request("GET", "/centers")
+        response = client.request("GET", f"/centers?effort={arguments.effort:f}")
         if arguments.json:
             print(response.text)
             return

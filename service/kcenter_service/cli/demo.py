@@ -32,14 +32,16 @@ def _feed(server: Server, k: int, mode: str, seconds: float, stopped: threading.
                 f"\n{k} standby vehicles over simulated orders that stay open for 10 to 60 seconds."
                 f"\nTry  curl {server.url}/v1/streams/orders/centers  and stop with Ctrl-C."
             )
-            elapsed = 0
+            elapsed, ids = 0, set[str]()
             while elapsed < seconds and not stopped.is_set():
                 orders = city.orders(elapsed, _ORDERS_PER_SECOND)
                 client.request("POST", "/points", msgspec.json.encode(orders))
                 answer = client.request("GET", "/centers").json()
+                before, ids = ids, {center["id"] for center in answer["centers"]}
                 if elapsed % _SECONDS_PER_TABLE == 0:
                     print(f"\n{table(answer)}\n")
-                print(f"{time.strftime('%H:%M:%S')}  {summary(answer, 'haversine')}", flush=True)
+                line = summary(answer, "haversine")
+                print(f"{time.strftime('%H:%M:%S')}  {line}; {len(ids - before)} moved", flush=True)
                 elapsed += 1
                 stopped.wait(1)
     except CommandError:

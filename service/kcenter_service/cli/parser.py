@@ -59,6 +59,7 @@ def build_parser() -> argparse.ArgumentParser:
     stream = publish.add_argument_group("settings to give the stream")
     stream.add_argument("-k", type=int, help="the number of centres")
     stream.add_argument("--epsilon", type=float, help="the slack in the guarantee")
+    stream.add_argument("--outliers", type=int, help="how many far points the radius may ignore")
     stream.add_argument("--mode", choices=["full", "compact"], help="compact keeps only a sketch")
     stream.add_argument("--metric", choices=["euclidean", "manhattan", "haversine", "cosine"])
     stream.add_argument("--ttl", type=float, metavar="SECONDS", help="for rows with no expiry")
@@ -72,5 +73,12 @@ def build_parser() -> argparse.ArgumentParser:
     centers = commands.add_parser("centers", help="print a stream's centres")
     centers.add_argument("stream", metavar="NAME")
     _add_url(centers)
+    centers.add_argument(
+        "--effort",
+        type=float,
+        default=0,
+        metavar="SECONDS",
+        help="search this long for a better answer",
+    )
     centers.add_argument("--json", action="store_true", help="print the service's answer as it is")
     return parser

@@ -21,7 +21,7 @@ from kcenter_service.events.settings import StreamSettings, explain
 from kcenter_service.events.times import read_times
 from kcenter_service.files import EventFile, FileError
 
-_STREAM_FLAGS = ("k", "epsilon", "mode", "metric", "clock", "ttl", "timezone")
+_STREAM_FLAGS = ("k", "epsilon", "outliers", "mode", "metric", "clock", "ttl", "timezone")
 
 
 def _note(text: str) -> None:

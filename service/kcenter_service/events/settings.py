@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from kcenter_service.events.schema import MAX_DIMENSION
 
 MAX_K = 10_000
+MAX_OUTLIERS = 1_000
 _DEFAULT_EPSILON = {"full": 0.1, "compact": 1.0}
 _LEAST_COMPACT_EPSILON = 0.1
 
@@ -45,6 +46,9 @@ class StreamSettings(BaseModel):
         le=100,
         description="radius ≤ (2+ε) × lower_bound; compact: 6+ε, default 1.",
     )
+    outliers: int = Field(
+        0, ge=0, le=MAX_OUTLIERS, description="The radius ignores this many points."
+    )
     mode: Literal["full", "compact"] = Field(
         "full", description="`compact` keeps a sketch, not the points."
     )
@@ -79,6 +83,8 @@ class StreamSettings(BaseModel):
     def _consistent(self) -> Self:
         if self.mode == "compact" and self.epsilon < _LEAST_COMPACT_EPSILON:
             raise ValueError(f"a compact stream needs epsilon of at least {_LEAST_COMPACT_EPSILON}")
+        if self.mode == "compact" and self.outliers:
+            raise ValueError("a compact stream cannot count points, so it cannot have outliers")
         if self.metric == "haversine" and self.dimension not in (None, 2):
             raise ValueError("haversine has two coordinates, longitude and latitude")
         return self

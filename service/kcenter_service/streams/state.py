@@ -31,6 +31,7 @@ class Answer(NamedTuple):
     live_points: int | None
     as_of: float | None
     offsets: dict[int, int]
+    epoch: str | None
 
 
 class State:
@@ -98,14 +99,15 @@ class State:
         started = time.perf_counter()
         stream = self.stream(name)
         settings, model = stream.summary.settings, stream.model()
-        if model is None:
-            as_of = self.wall() if settings.clock == "wall" else None
-            return Answer(
-                Solution.empty(0), settings, stream.live_points, as_of, dict(self.offsets)
-            )
-        solution = model.solution()
-        self.metrics.answered(name, model, solution, time.perf_counter() - started)
-        return Answer(solution, settings, stream.live_points, model.now, dict(self.offsets))
+        solution, as_of = Solution.empty(0), self.wall() if settings.clock == "wall" else None
+        if model is not None:
+            solution, as_of = model.solution(), model.now
+            self.metrics.answered(name, model, solution, time.perf_counter() - started)
+        steady = settings.mode == "full"
+        if steady and as_of is not None:
+            stream.feed.record(solution, settings.k, as_of)
+        epoch = stream.feed.epoch if steady else None
+        return Answer(solution, settings, stream.live_points, as_of, dict(self.offsets), epoch)
 
     def refresh(self, name: str) -> None:
         """Expire, answer and export, whether or not anyone asks."""

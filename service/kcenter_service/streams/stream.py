@@ -20,6 +20,7 @@ from kcenter_service.events.event_clock import EventClock
 from kcenter_service.events.settings import Shape, StreamSettings
 from kcenter_service.events.validate import Valid
 from kcenter_service.streams.errors import Conflict
+from kcenter_service.streams.feed import Feed
 
 
 @dataclass
@@ -47,13 +48,14 @@ class Part:
 def _new_model(shape: Shape, settings: StreamSettings) -> StreamingKCenter:
     if shape.k is not None and shape.epsilon is not None:
         return CompactKCenter(shape.k, shape.epsilon, shape.metric)
-    return DynamicKCenter(settings.k, settings.epsilon, shape.metric)
+    return DynamicKCenter(settings.k, settings.epsilon, shape.metric, outliers=settings.outliers)
 
 
 class Stream:
     def __init__(self, name: str) -> None:
         self.name = name
         self.parts: dict[int, Part] = {}
+        self.feed = Feed()
         # More than one only if partitions disagree on the shape.
         self._models: dict[Shape, StreamingKCenter] = {}
 
@@ -71,7 +73,9 @@ class Stream:
         latest = max(self.parts.values(), key=lambda part: (part.revision, part.has_points))
         settings = latest.settings
         if self._models and not latest.has_points:
-            settings = settings.updated(next(iter(self._models)).settings)
+            shape = next(iter(self._models))
+            kept = {"outliers": 0} if shape.mode == "compact" else {}
+            settings = settings.updated(kept | shape.settings)
         clock = EventClock(*map(max, zip(*(p.clock for p in self.parts.values()), strict=True)))
         return Part(
             settings, latest.revision, fixed=latest.fixed or bool(self._models), clock=clock
@@ -104,9 +108,10 @@ class Stream:
 
     def _retune(self) -> None:
         settings = self.summary.settings
+        wanted = settings.k, settings.epsilon, settings.outliers
         for model in self._full():
-            if (model.k, model.epsilon) != (settings.k, settings.epsilon):
-                model.reconfigure(settings.k, settings.epsilon)
+            if (model.k, model.epsilon, model.outliers) != wanted:
+                model.reconfigure(*wanted)
 
     def drop(self, partition: int) -> None:
         part = self.parts.pop(partition, None)

@@ -9,7 +9,7 @@ logger = logging.getLogger(__name__)
 
 
 def warm_up() -> None:
-    notice = "compiling the clustering kernels; this happens once and takes some seconds"
+    notice = "compiling the clustering kernels; this happens once and takes up to a minute"
     with on_first_compilation(lambda: logger.info(notice)):
         full = DynamicKCenter(k=2, metric="haversine")
         for model in (full, CompactKCenter(k=2, metric="manhattan")):
@@ -19,3 +19,6 @@ def warm_up() -> None:
                 model.advance(now)
                 model.assign([[0, 0]])
         full.get(0)
+        full.members(0)
+        full.solution(effort=0.002)
+        full.reconfigure(k=1, epsilon=1, outliers=1)
