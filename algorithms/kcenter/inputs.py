@@ -26,6 +26,12 @@ def checked_epsilon(epsilon: float, least: float = 1e-6) -> float:
     return float(epsilon)
 
 
+def checked_seconds(effort: float) -> float:
+    if not isinstance(effort, numbers.Real) or not 0 <= effort < math.inf:
+        raise ValueError(f"effort must be a number of seconds, at least 0; got {effort!r}")
+    return float(effort)
+
+
 def _floats(name: str, values: ArrayLike) -> Floats:
     try:
         array = np.asarray(values)

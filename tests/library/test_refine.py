@@ -148,6 +148,15 @@ def test_covered_arrivals_renewals_and_queries_change_no_centre():
     assert model.solution().expires_at.tolist() == [50] * 8
 
 
+def test_a_renewal_sets_off_no_search_even_where_one_would_gain():
+    model = DynamicKCenter(1)
+    for place in (24, 2, 5):
+        model.insert([[place]], 100)
+        first = model.solution()
+    model.renew([0, 1], 200)
+    assert model.solution().ids.tolist() == first.ids.tolist() == [0]
+
+
 def test_a_removed_centre_is_replaced_in_its_slot_by_the_middle_of_its_cluster():
     model = DynamicKCenter(2)
     model.insert([[0], [100]], 9, ["a", "b"])
@@ -165,13 +174,13 @@ def test_a_removed_centre_is_replaced_in_its_slot_by_the_middle_of_its_cluster()
 def test_changing_k_keeps_the_slots_that_it_can():
     model = DynamicKCenter(2)
     model.insert([[0], [1], [2], [50], [90]], math.inf)
+    model.solution()
     model.reconfigure(3, 0.1)
-    before = by_slot(model.solution())
+    before, reasons = by_slot(model.solution()), model.solution().reasons
     model.reconfigure(3, 0.5)
-    assert by_slot(model.solution()) == before
+    assert (by_slot(model.solution()), model.solution().reasons) == (before, reasons)
     model.reconfigure(1, 0.5, outliers=2)
-    assert model.solution().outlier_ids.tolist() in ([4, 3], [])
-    assert len(model.solution().ids) == 1
+    assert (model.solution().ids.tolist(), model.solution().outlier_ids.tolist()) == ([1], [4, 3])
 
 
 @pytest.mark.parametrize("strays_first", [False, True])

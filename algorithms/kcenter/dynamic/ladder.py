@@ -91,6 +91,14 @@ class Ladder:
             return self.bracket(store).lower_bound
         return self.guesses.gamma(self._last - 1) * (1 - ROUNDING_MARGIN)
 
+    def try_to_prove(self, store: PointStore, lower_bound: float) -> float:
+        """A lower bound at least that high, if the one level that could prove it does; else 0."""
+        index = self.guesses.near(2 * lower_bound * (1 + 2 * ROUNDING_MARGIN))
+        if self._feasible(store, index):
+            return 0.0
+        self._last = index + 1
+        return self.guesses.gamma(index) * (1 - ROUNDING_MARGIN)
+
     def _estimate(self, store: PointStore) -> int:
         vectors = store.rows.vectors.take(store.live_rows(), axis=0)
         centers, radius = farthest_first(self._metric, vectors, self._k)

@@ -16,6 +16,7 @@ from kcenter.inputs import (
     checked_epsilon,
     checked_expiries,
     checked_ids,
+    checked_seconds,
 )
 from kcenter.metrics import Metric, MetricName
 from kcenter.model import Stats, StreamingKCenter
@@ -96,15 +97,13 @@ class DynamicKCenter(StreamingKCenter):
         checked = checked_count("k", k, least=1), checked_epsilon(epsilon)
         if checked_count("outliers", outliers, least=0) and not self._refine:
             raise ValueError("outliers must be 0 with refine=False, which is the bare ladder")
-        old = None if self._certified is None else self._certified.published
-        if old is not None and len(self):
-            self._refined()
+        seats = self._refined()[0].seats() if self._certified is not None and len(self) else None
         (self._k, self._epsilon), self._outliers = checked, int(outliers)
         self._ladder = Ladder(self._k + self._outliers, self._epsilon, self._metric, self._work)
         self._certified = None
-        if old is not None and len(self) and (kept := old.center_rows[: self._k]).max() != NO_ROW:
-            certified = self._new_certified(old.store)
-            certified.published.adopt(kept, self._now)
+        if seats is not None and self._store is not None and seats.rows[: self._k].max() != NO_ROW:
+            certified = self._new_certified(self._store)
+            certified.published.start_from(seats, self._now)
             self._certified = certified
 
     def _new_certified(self, store: PointStore) -> Certified:
@@ -146,9 +145,7 @@ class DynamicKCenter(StreamingKCenter):
         With `effort`, search that many seconds for a smaller radius and a tighter bound. The
         model's own centres stay as they are.
         """
-        if not 0 <= effort < math.inf:
-            raise ValueError(f"effort must be a number of seconds, at least 0; got {effort!r}")
-        if effort and (snapshot := self.snapshot()) is not None:
+        if checked_seconds(effort) and (snapshot := self.snapshot()) is not None:
             return snapshot.improve(effort)
         store = self._store
         if store is None or not len(store):
@@ -185,8 +182,7 @@ class DynamicKCenter(StreamingKCenter):
             return None
         published, solution = self._refined()
         store, metric = published.store.copy(), Metric(self._metric.choice)
-        rows = published.center_rows.copy()
-        return Snapshot(solution, store, metric, rows, self._outliers, self._now)
+        return Snapshot(solution, store, metric, published.seats(), self._outliers, self._now)
 
     def members(self, slot: int, limit: int | None = None, after: Cursor | None = None) -> Page:
         """The live points nearest to a slot's centre.
@@ -217,6 +213,9 @@ class DynamicKCenter(StreamingKCenter):
             store = PointStore(self._metric, changes.points.shape[1], self._follow)
         outcomes = store.apply(changes, self._now)
         self._store = store
+        if self._certified is not None and changes.ops.any():
+            renewed = np.count_nonzero(outcomes == Outcome.RENEWED.value)
+            self._certified.published.note_renewals(int(renewed))
         return outcomes
 
     # The rest serves a program that feeds one model from several logs, which it may read late.

@@ -5,8 +5,8 @@ from kcenter.refine.outliers import refute_or_cover
 from kcenter.refine.published import Published
 from kcenter.solution import Solution
 
-# The bound is sought afresh once the radius has drawn this much further away from it.
-_DRIFT = 1.08
+# The bound is raised once radius ÷ bound has grown by the first factor, to within the second.
+_DRIFT, _LEEWAY = 1.12, 1.05
 
 
 class Certified:
@@ -15,7 +15,7 @@ class Certified:
         self._ladder = ladder
         self._k, self._outliers = len(published.center_rows), len(published.policy.worst) - 1
         self._factor = 13 + 6 * epsilon if self._outliers else 2 + epsilon
-        self._lower_bound = self._ratio = 0.0
+        self._lower_bound = self._usual_ratio = 0.0
 
     def solution(self, now: float) -> Solution:
         published = self.published
@@ -24,9 +24,17 @@ class Certified:
             self._lower_bound = 0.0
         elif departed:  # only that can undo a lower bound
             self._lower_bound = self._ladder.lower_bound(published.store)
-        if published.radius > min(self._factor, _DRIFT * self._ratio) * self._lower_bound:
-            self._certify(now)
-            self._ratio = published.radius / self._lower_bound if self._lower_bound else 0.0
+        ratio = min(self._factor, self._usual_ratio * _DRIFT)
+        if published.radius > ratio * self._lower_bound:
+            # One level is much cheaper than a search, and the radius says which is likely.
+            wanted = (
+                published.radius / min(self._factor, self._usual_ratio * _LEEWAY) if ratio else 0
+            )
+            proven = wanted and self._ladder.try_to_prove(published.store, wanted)
+            self._lower_bound = max(self._lower_bound, proven)
+            if published.radius > ratio * self._lower_bound:
+                self._certify(now)
+                self._usual_ratio = self._lower_bound and published.radius / self._lower_bound
         return published.solution(self._lower_bound)
 
     def _certify(self, now: float) -> None:

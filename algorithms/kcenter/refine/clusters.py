@@ -180,6 +180,9 @@ def take_arrivals(metric: int, clusters: Clusters, rows: Rows) -> int:
 @kernel
 def tidy(clusters: Clusters, rows: Rows, slot: int) -> None:
     """Drop a cluster's departed rows, and find its worst-served member."""
+    table = clusters.table
+    if table[LISTED, slot] == table[SIZE, slot] and table[WORST, slot] != NO_ROW:
+        return
     members, kept, worst, reach = clusters.members[segment(clusters, slot)], 0, NO_ROW, -1.0
     for row in members:
         live = rows.state[row] == LIVE
@@ -187,7 +190,7 @@ def tidy(clusters: Clusters, rows: Rows, slot: int) -> None:
         kept += live
         if clusters.gaps[row] > reach and live:
             worst, reach = row, clusters.gaps[row]
-    clusters.table[LISTED, slot], clusters.table[WORST, slot] = kept, worst
+    table[LISTED, slot], table[WORST, slot] = kept, worst
     clusters.reaches[slot] = max(reach, 0.0)
     clusters.tally[STEPS] += len(members)
 

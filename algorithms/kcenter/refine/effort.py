@@ -3,13 +3,13 @@
 import dataclasses
 import time
 
-from kcenter.arrays import Indices
 from kcenter.dynamic.store import PointStore
+from kcenter.inputs import checked_seconds
 from kcenter.metrics import Metric
 from kcenter.refine import swap
 from kcenter.refine.packing import packing_bound, scans_needed
 from kcenter.refine.policy import LEAST_GAIN
-from kcenter.refine.published import Published
+from kcenter.refine.published import Published, Seats
 from kcenter.solution import Solution
 
 _BOUND_SHARE = 0.25  # of the time
@@ -26,30 +26,24 @@ class Snapshot:
     solution: Solution
     store: PointStore
     metric: Metric
-    center_rows: Indices  # by slot
+    seats: Seats
     outliers: int
     now: float
 
     def improve(self, seconds: float) -> Solution:
         """Never worse than `solution`, in its radius or its bound."""
-        if self.solution.radius == 0:
+        if checked_seconds(seconds) == 0 or self.solution.radius == 0:
             return self.solution
-        started, k = time.monotonic(), len(self.center_rows)
+        started, k = time.monotonic(), len(self.seats.rows)
         published = Published(k, self.outliers, self.metric, self.store)
         published.search = swap.new_search(k, hard_capacity=16 * k + 512)
-        published.adopt(self.center_rows, self.now)
+        published.start_from(self.seats, self.now)
         lower_bound = self._bound(started, seconds, (time.monotonic() - started) / k)
         _descend(published, lower_bound, started + seconds, self.now)
-        best = published.solution(lower_bound)
-        kept = published.center_rows == self.center_rows
-        reasons = [
-            old if same else "improved"
-            for old, same in zip(self.solution.reasons, kept, strict=True)
-        ]
-        return dataclasses.replace(best, reasons=reasons)
+        return published.solution(lower_bound)
 
     def _bound(self, started: float, seconds: float, seconds_per_scan: float) -> float:
-        k, answer = len(self.center_rows) + self.outliers, self.solution
+        k, answer = len(self.seats.rows) + self.outliers, self.solution
         if seconds_per_scan * scans_needed(k) > seconds * _BOUND_SHARE:
             return answer.lower_bound
         vectors = self.store.rows.vectors.take(self.store.live_rows(), axis=0)

@@ -25,6 +25,8 @@ def page_of(published: Published, slot: int, limit: int | None, after: Cursor | 
     limit = len(rows) if limit is None else checked_count("limit", limit, least=1)
     chosen = np.arange(len(rows))
     if after is not None:
+        if not isinstance(after, tuple) or list(map(type, after)) != [int, int]:
+            raise ValueError(f"after must be the `next` of an earlier page; got {after!r}")
         chosen = np.flatnonzero((keys > after[0]) | ((keys == after[0]) & (sources > after[1])))
     if more := len(chosen) > limit:  # sort only a page's worth
         chosen = chosen[keys[chosen] <= np.partition(keys[chosen], limit)[limit]]

@@ -38,7 +38,7 @@ _FIRST_RETREAT = 0.05
 _FIRST_CREDIT, _MOST_CREDIT = 12, 20
 
 # Entries of `Policy.ledger`. Radii are lengths.
-CREDIT, LEVEL, PUBLISHED_RADIUS, DEPARTURES, FAILURES = range(5)
+CREDIT, LEVEL, PUBLISHED_RADIUS, DEPARTURES, RENEWALS, FAILURES, SEARCHED = range(7)
 # Rows of `Policy.by_slot`: the id key that tells a renewed centre, the row before this answer,
 # and why the slot last changed.
 KEY, BEFORE, REASON = range(3)
@@ -61,13 +61,14 @@ class Policy(NamedTuple):
 
 def new_policy(k: int, outliers: int) -> Policy:
     worst = np.empty(outliers + 1, np.int32)
-    return Policy(worst, np.zeros((3, k), np.int64), np.zeros(k), np.zeros(5))
+    return Policy(worst, np.zeros((3, k), np.int64), np.zeros(k), np.zeros(7))
 
 
 @inlined
 def _steps_per_search(metric: int, rows: Rows, k: int) -> int:
-    steps: int = rows.tally[LIVE_COUNT] + 1000 * max(k, 40)
-    return steps * 3 // 2 if on_map(metric, rows.vectors) else steps * 4
+    live: int = rows.tally[LIVE_COUNT]
+    steps = (live + 1000 * max(k, 40)) * (3 if on_map(metric, rows.vectors) else 6) // 2
+    return min(steps, 1500 + 4 * live * live)  # a few points have few swaps to try
 
 
 @kernel
@@ -150,12 +151,14 @@ def catch_up(
     opened = fill_vacant(metric, clusters, rows, worst)
     # About what the ladder spends on a row, which keeps the two in proportion.
     ledger[CREDIT] += (35 + 0.7 * k) * max(arrivals, departures)
-    new = ledger[LEVEL] == 0  # nothing has been tightened yet, or nothing needed to be
+    new = ledger[SEARCHED] == 0
     if new:
+        ledger[SEARCHED] = 1
         ledger[CREDIT] = max(ledger[CREDIT], _FIRST_CREDIT * _steps_per_search(metric, rows, k))
-    ledger[DEPARTURES] = 0
-    # Arrivals that are covered already are no cause to move anything.
+    # Renewals, and arrivals that are covered already, are no cause to move anything.
+    thinned = departures > ledger[RENEWALS]
+    ledger[DEPARTURES] = ledger[RENEWALS] = 0
     grew = length(metric, worst_served(clusters, rows, worst)) > ledger[PUBLISHED_RADIUS]
-    if departures or opened or grew or new:
+    if thinned or opened or grew or new:
         _tighten(metric, clusters, search, policy, rows)
     return bool(departures > 0), conclude(metric, clusters, policy, rows, keys, now)

@@ -1,5 +1,7 @@
 """The centres that a model publishes, and the arrays behind them."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from kcenter.arrays import Indices, Ints
@@ -14,6 +16,13 @@ from kcenter.scan import new_tile
 from kcenter.solution import Solution
 
 _REASONS = np.array([reason.name.lower() for reason in policy.Reason], object)
+
+
+class Seats(NamedTuple):
+    """By slot: the centre's row, and why it is there."""
+
+    rows: Indices
+    reasons: Ints
 
 
 class Published:
@@ -42,6 +51,20 @@ class Published:
             )
         self._set_radius(gap)
         return departed
+
+    def note_renewals(self, count: int) -> None:
+        """Each will show as a departure and an arrival."""
+        self.policy.ledger[policy.RENEWALS] += count
+
+    def seats(self) -> Seats:
+        return Seats(self.center_rows.copy(), self.policy.by_slot[policy.REASON].copy())
+
+    def start_from(self, seats: Seats, now: float) -> None:
+        """Take over another's centres, as far as there are slots. At least one must be taken."""
+        rows, reasons = seats.rows[: len(self.center_rows)], seats.reasons[: len(self.center_rows)]
+        self.policy.by_slot[policy.BEFORE] = VACANT
+        self.policy.by_slot[[policy.BEFORE, policy.REASON], : len(rows)] = rows, reasons
+        self.adopt(rows, now)
 
     def adopt(self, rows: Indices, now: float) -> None:
         """Make these rows centres, and the worst-served ones if slots are left over."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from kcenter.arrays import Floats, Indices, Ints
 from kcenter.compiled import inlined, kernel
-from kcenter.distance import copy_vector, separation
+from kcenter.distance import copy_vector, length, separation, separation_within
 from kcenter.dynamic.rows import LIVE, NO_ROW, ROW_COUNT, Rows
 from kcenter.refine.clusters import (
     CENTER,
@@ -60,15 +60,21 @@ def central_member(
         row = members[i] if count == len(members) else long_lived_member(clusters, rows, members)
         put(metric, sites, i, rows.vectors, row)
         radii[i] = 0.0
+    # The members close around the old centre will not be the extremes, and are often the most.
+    inner = separation_within(metric, length(metric, min(limit, clusters.reaches[slot])) / 3)
+    inner, outer = inner if count < len(members) else 0.0, 0
+    for row in members:
+        rows.scratch[outer] = row
+        outer += (inner <= clusters.gaps[row]) & (clusters.gaps[row] <= limit)
     site = best = sites.rows[0]
     best_radius = np.inf
     for _ in range(_ROUNDS):
         extreme, radius = NO_ROW, -1.0
-        for row in members:
+        for row in rows.scratch[:outer]:
             gap = separation(metric, rows.vectors, site, rows.vectors, row)
-            if gap > radius and clusters.gaps[row] <= limit:
+            if gap > radius:
                 extreme, radius = row, gap
-        clusters.tally[STEPS] += len(members) + 2 * count
+        clusters.tally[STEPS] += outer + 2 * count
         if radius < best_radius:
             best, best_radius = site, radius
         if extreme == NO_ROW:

@@ -106,6 +106,6 @@ class StreamSettings(BaseModel):
 
 def explain(error: ValidationError) -> str:
     """One line that names each bad setting, and never echoes a value."""
-    return "; ".join(
-        f"{'.'.join(map(str, item['loc'])) or 'settings'}: {item['msg']}" for item in error.errors()
-    )
+    places = (".".join(map(str, item["loc"])) or "settings" for item in error.errors())
+    causes = (item["msg"].removeprefix("Value error, ") for item in error.errors())
+    return "; ".join(map("{}: {}".format, places, causes))
