@@ -78,6 +78,14 @@ def segment(clusters: Clusters, slot: int) -> slice:
 
 
 @inlined
+def smallest_slot(clusters: Clusters) -> int:
+    sizes, smallest = clusters.table[SIZE], 0
+    for slot in range(len(sizes)):
+        smallest = slot if sizes[slot] < sizes[smallest] else smallest
+    return smallest
+
+
+@inlined
 def _list(clusters: Clusters, slot: int, row: int) -> None:
     table = clusters.table
     clusters.members[table[START, slot] + table[LISTED, slot]] = row

@@ -20,9 +20,11 @@ from kcenter.dynamic.rows import LIVE_COUNT, Rows
 from kcenter.refine.clusters import (
     CENTER,
     DEPARTED,
+    SIZE,
     STEPS,
     VACANT,
     Clusters,
+    smallest_slot,
     take_arrivals,
     take_departures,
     worst_served,
@@ -36,9 +38,10 @@ _URGENT = 1.08  # this far above the level, a repair goes ahead even with no ste
 _FIRST_RETREAT = 0.05
 # In searches: what the first answer is given, and the most that may be saved or owed.
 _FIRST_CREDIT, _MOST_CREDIT = 12, 20
+_SMALL_STREAM = 500
 
 # Entries of `Policy.ledger`. Radii are lengths.
-CREDIT, LEVEL, PUBLISHED_RADIUS, DEPARTURES, RENEWALS, FAILURES, SEARCHED = range(7)
+CREDIT, LEVEL, PUBLISHED_RADIUS, DEPARTURES, RENEWALS, FAILURES, CREDITED_AT = range(7)
 # Rows of `Policy.by_slot`: the id key that tells a renewed centre, the row before this answer,
 # and why the slot last changed.
 KEY, BEFORE, REASON = range(3)
@@ -78,13 +81,19 @@ def _tighten(metric: int, clusters: Clusters, search: Search, policy: Policy, ro
     level = min(ledger[LEVEL] or radius, radius * _URGENT)
     gain, retreat = LEAST_GAIN, _FIRST_RETREAT
     while 0 < radius < np.inf:
+        # A repair is worth going into debt for.
         repair = level < radius * (1 - LEAST_GAIN)
-        affordable = ledger[CREDIT] > (-_MOST_CREDIT * steps if repair else steps)
+        # So is freeing a centre whose whole cluster could be ignored, for as long as that works.
+        release = ledger[FAILURES] % 2 == 0
+        strays = ledger[FAILURES] == 0 and clusters.table[SIZE, smallest_slot(clusters)] < len(
+            policy.worst
+        )
+        affordable = ledger[CREDIT] > (-_MOST_CREDIT * steps if repair or strays else steps)
         if not affordable and radius < level * _URGENT:
             break
         before = clusters.tally[STEPS]
         target = separation_within(metric, level if repair else radius * (1 - gain))
-        set_aim(search, clusters, rows, target, policy.worst, release=ledger[FAILURES] % 2 == 0)
+        set_aim(search, clusters, rows, target, policy.worst, release)
         begin(metric, search, clusters, rows)
         found = run(metric, search, clusters, rows, steps)
         ledger[CREDIT] -= clusters.tally[STEPS] - before
@@ -151,9 +160,10 @@ def catch_up(
     opened = fill_vacant(metric, clusters, rows, worst)
     # About what the ladder spends on a row, which keeps the two in proportion.
     ledger[CREDIT] += (35 + 0.7 * k) * max(arrivals, departures)
-    new = ledger[SEARCHED] == 0
-    if new:
-        ledger[SEARCHED] = 1
+    # A stream that starts with a few points is given its first credit again as it fills.
+    new, live = ledger[CREDITED_AT] == 0, rows.tally[LIVE_COUNT]
+    if ledger[CREDITED_AT] < min(_SMALL_STREAM, live / 4):
+        ledger[CREDITED_AT] = live
         ledger[CREDIT] = max(ledger[CREDIT], _FIRST_CREDIT * _steps_per_search(metric, rows, k))
     # Renewals, and arrivals that are covered already, are no cause to move anything.
     thinned = departures > ledger[RENEWALS]

@@ -27,6 +27,7 @@ from kcenter.refine.clusters import (
     move_center,
     random_below,
     segment,
+    smallest_slot,
     worst_served,
 )
 from kcenter.refine.recenter import long_lived_member
@@ -325,9 +326,7 @@ def set_aim(
     With `release`, the smallest cluster is among them if it is small enough. That frees a centre
     that only serves strays.
     """
-    smallest = 0
-    for slot in range(len(clusters.reaches)):
-        smallest = slot if clusters.table[SIZE, slot] < clusters.table[SIZE, smallest] else smallest
+    smallest = smallest_slot(clusters)
     size = clusters.table[SIZE, smallest]
     release = release and size < len(worst)
     search.tally[RELEASED] = smallest if release else NO_SLOT

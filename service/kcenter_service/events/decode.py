@@ -4,6 +4,7 @@ Records are decoded one by one: joined into a single document, a malformed one c
 """
 
 import codecs
+import contextlib
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -90,6 +91,9 @@ def key_text(key: bytes | None) -> str | None:
 
 
 def decode_records(records: Sequence[Record]) -> Decoded:
+    with contextlib.suppress(*BAD_JSON):  # the usual batch: one good event in each record
+        usual = list(map(_decode_one, [record.value or b"" for record in records]))
+        return Decoded(usual, Faults(), np.arange(len(usual)), np.full(len(usual), WHOLE_RECORD))
     events: list[Event] = []
     faults = Faults()
     counts = np.ones(len(records), np.int64)

@@ -43,14 +43,11 @@ Copies = list[tuple[int, Outgoing]]
 def apply_batch(state: State, batch: Batch) -> Copies:
     """Returns the offset and a copy of each rejected event."""
     records, copies, start = batch.records, Copies(), 0
-    controls = [
-        index
-        for index, record in enumerate(records)
-        if record.headers and CONTROL_HEADER in dict(record.headers)
-    ]
+    headed = [index for index, record in enumerate(records) if record.headers]
+    controls = [index for index in headed if CONTROL_HEADER in dict(records[index].headers)]
     for stop in (*controls, len(records)):
         if start < stop:
-            copies += _Run(state, batch, records[start:stop]).apply()
+            copies += _Run(state, batch, records[start:stop]).apply(bool(headed))
         if stop < len(records):
             copies += _apply_control(state, batch.partition, records[stop])
         start = stop + 1
@@ -111,8 +108,8 @@ class _Run:
         self._passed: Floats = np.minimum(settled, self._wall)[self._record_of]
         self._written_at: Floats = np.maximum(self._record_times, self._passed)
 
-    def apply(self) -> Copies:
-        receipts = self._read_headers()
+    def apply(self, has_headers: bool) -> Copies:
+        receipts = self._read_headers() if has_headers else []
         copies, streams = Copies(), []
         decoding = (time.perf_counter() - self._started) / max(1, len(self._events))
         for name, indices in by_stream(self._events, DEFAULT_STREAM).items():
