@@ -226,6 +226,41 @@ def test_effort_finds_the_optimum_of_a_small_set_and_a_tighter_bound():
     assert model.solution().lower_bound < answer.lower_bound <= best
 
 
+@pytest.mark.timeout(120, method="thread")
+def test_a_metric_may_fail_at_any_call():
+    points, calls_left = np.random.default_rng(0).normal(size=(24, 2)), math.inf
+    points[20:] *= 9
+
+    def metric(a, b):
+        nonlocal calls_left
+        if (calls_left := calls_left - 1) < 0:
+            raise KeyError("no route")
+        return oracle.chebyshev(a, b)
+
+    for allowed in range(0, 400, 9):
+        model = DynamicKCenter(3, metric=metric)
+        model.insert(points[:20], 9)
+        model.solution()
+        model.insert(points[20:], 9)
+        calls_left = allowed
+        with pytest.raises(KeyError, match="no route"):
+            model.solution()
+        calls_left = math.inf
+        assert_exact(model, dict(enumerate(points)), oracle.chebyshev)
+
+
+@pytest.mark.timeout(120, method="thread")
+@pytest.mark.parametrize(
+    ("metric", "scale"), [(lambda a, b: ((a - b) ** 4).sum(), 1), ("euclidean", 1e-160)]
+)
+def test_distances_that_break_the_triangle_inequality_still_give_live_centres(metric, scale):
+    rng, model = np.random.default_rng(0), DynamicKCenter(4, metric=metric)
+    for now in range(30):
+        model.insert(rng.normal(size=(12, 2)) * scale * (1 + now % 7), now + 3)
+        model.advance(now)
+        assert (model.solution().expires_at > now).all()
+
+
 def test_the_bare_ladder_refuses_what_needs_refinement():
     with pytest.raises(ValueError, match="refine=False"):
         DynamicKCenter(1, refine=False, outliers=1)

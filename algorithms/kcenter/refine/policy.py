@@ -81,25 +81,25 @@ def _tighten(metric: int, clusters: Clusters, search: Search, policy: Policy, ro
     level = min(ledger[LEVEL] or radius, radius * _URGENT)
     gain, retreat = LEAST_GAIN, _FIRST_RETREAT
     while 0 < radius < np.inf:
-        # A repair is worth going into debt for.
+        # Two things are worth going into debt for: a repair, and freeing a centre whose whole
+        # cluster could be ignored, for as long as that works.
         repair = level < radius * (1 - LEAST_GAIN)
-        # So is freeing a centre whose whole cluster could be ignored, for as long as that works.
-        release = ledger[FAILURES] % 2 == 0
-        strays = ledger[FAILURES] == 0 and clusters.table[SIZE, smallest_slot(clusters)] < len(
-            policy.worst
-        )
+        smallest = clusters.table[SIZE, smallest_slot(clusters)]
+        strays = ledger[FAILURES] == 0 and smallest < len(policy.worst)
         affordable = ledger[CREDIT] > (-_MOST_CREDIT * steps if repair or strays else steps)
         if not affordable and radius < level * _URGENT:
             break
         before = clusters.tally[STEPS]
         target = separation_within(metric, level if repair else radius * (1 - gain))
-        set_aim(search, clusters, rows, target, policy.worst, release)
+        set_aim(search, clusters, rows, target, policy.worst, release=ledger[FAILURES] % 2 == 0)
         begin(metric, search, clusters, rows)
         found = run(metric, search, clusters, rows, steps)
         ledger[CREDIT] -= clusters.tally[STEPS] - before
         ledger[FAILURES] = 0 if found else ledger[FAILURES] + 1
         if found:
-            radius = length(metric, worst_served(clusters, rows, policy.worst))
+            previous, radius = radius, length(metric, worst_served(clusters, rows, policy.worst))
+            if radius >= previous:  # the user's function has failed, or is no metric
+                break
             level = min(level, radius * (1 + LEAST_GAIN))
             gain = gain if repair else min(2 * gain, _LARGEST_GAIN)
         elif repair:

@@ -262,7 +262,7 @@ def _best_swap(
     for site in range(site_count):
         widest = site if gains[site] > gains[widest] else widest
     best_slot, best_site, best, k = NO_SLOT, 0, -np.inf, len(clusters.reaches)
-    first, per_gap = random_below(clusters, k), 0.05 / search.aim[TARGET]
+    first, per_gap = random_below(clusters, k), 0.05 / max(search.aim[TARGET], 1e-300)
     for turn in range(first, first + k):
         slot = turn if turn < k else turn - k
         if slot == search.tally[LAST_SLOT] and k > 1:
