@@ -115,6 +115,16 @@ def test_the_ladder_shrinks_when_a_far_point_expires():
     assert sizes[0] > 300 > 50 > sizes[-1]
 
 
+@pytest.mark.timeout(120, method="thread")
+def test_distances_that_underflow_still_give_live_centres(monkeypatch):
+    monkeypatch.setattr(sketch_module, "FLUSH_COUNT", 1)
+    rng, model = np.random.default_rng(0), CompactKCenter(k=3)
+    for now in range(300):
+        model.advance(now)
+        model.insert(rng.normal(size=(1, 1)) * 3e-162, now + rng.integers(1, 30))
+        assert (model.solution().expires_at > now).all()
+
+
 def test_several_logs_give_one_answer_with_the_same_guarantee(monkeypatch):
     monkeypatch.setattr(sketch_module, "FLUSH_COUNT", 2)
     rng, model, live = np.random.default_rng(0), CompactKCenter(k=2, epsilon=0.5), {}

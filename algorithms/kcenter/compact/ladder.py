@@ -6,6 +6,8 @@ level that a batch will tell apart from its stand-in is copied from it first, an
 a stand-in again is dropped.
 """
 
+import math
+
 import numpy as np
 
 from kcenter.arrays import Floats, Indices
@@ -65,7 +67,8 @@ class CompactLadder:
             expire(ahead, pool, now)
             distances = feed(code, ahead, pool, arrivals, work)
             distinct = ahead.attractors[0, : ahead.attractor_counts[0]]
-            least = _least_gap(code, pool.vectors, distinct)
+            # Two of them can be 0 apart if distances underflow, or are not symmetric.
+            least = max(_least_gap(code, pool.vectors, distinct), math.ulp(0))
         distances += len(distinct) * (len(distinct) - 1) // 2
         if least == np.inf:
             return CompactLadder(self.guesses, ahead, 0, self.distances + distances)

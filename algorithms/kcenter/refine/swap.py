@@ -79,6 +79,13 @@ def _matters(search: Search, clusters: Clusters, rows: Rows, row: int) -> bool:
     return matters
 
 
+@inlined
+def _owner(search: Search, i: int) -> int:
+    """The slot that alone reaches a hard row. A function that is no metric can spoil the sums."""
+    owner: int = search.by_hard[OWNER, i]
+    return min(max(owner, 0), search.by_slot.shape[1] - 1)
+
+
 @kernel
 def _count_cover(metric: int, search: Search, rows: Rows, slot: int, sign: int) -> None:
     count, target = search.tally[HARD_COUNT], search.aim[TARGET]
@@ -185,12 +192,11 @@ def _check(metric: int, search: Search, clusters: Clusters, rows: Rows) -> bool:
 @kernel
 def _draw_unreached(search: Search, clusters: Clusters) -> int:
     """Weigh up the hard rows that are out of reach and give one, and total each slot's loss."""
-    weights, covers, owners = search.by_hard[WEIGHT], search.by_hard[COVERS], search.by_hard[OWNER]
+    weights, covers = search.by_hard[WEIGHT], search.by_hard[COVERS]
     losses, drawn, unreached = search.by_slot[LOSS], NO_ROW, 0
     losses[:] = 0
     for i in range(search.tally[HARD_COUNT]):
-        alone = covers[i] == 1
-        losses[owners[i] * alone] += weights[i] * alone
+        losses[_owner(search, i)] += weights[i] * (covers[i] == 1)
         if covers[i] == 0:
             weights[i] += 1
             unreached += 1
@@ -235,7 +241,7 @@ def _score_sites(
             continue
         line = 0
         if search.by_hard[COVERS, i] == 1:
-            owner = search.by_hard[OWNER, i]
+            owner = _owner(search, i)
             if search.by_slot[SCORE_ROW, owner] == 0:
                 if used == len(search.scores):
                     continue
