@@ -10,9 +10,9 @@ import numpy as np
 
 from kcenter.arrays import Floats, Ints
 from kcenter.compiled import kernel
-from kcenter.distance import SQUARED, separation
+from kcenter.distance import on_map, separation
 from kcenter.metrics import Metric
-from kcenter.scan import gap_on_map
+from kcenter.scan import gap_on_map, map_axes
 
 
 class Traversal(NamedTuple):
@@ -57,10 +57,8 @@ def farthest_first(metric: Metric, vectors: Floats, k: int, first: int = 0) -> T
     """Choose up to k of the vectors, beginning with row `first`."""
     centers = np.full(min(k, len(vectors)), first, np.int64)
     gaps = np.full(len(vectors), np.inf)
-    if metric.code == SQUARED and vectors.shape[1] <= 3:
-        axes = np.zeros((3, len(vectors)))
-        axes[: vectors.shape[1]] = vectors.T
-        count, widest = _traverse_map(axes, centers, gaps)
+    if on_map(metric.code, vectors):
+        count, widest = _traverse_map(map_axes(vectors), centers, gaps)
     else:
         with metric.measuring() as code:
             count, widest = _traverse(code, vectors, centers, gaps)

@@ -27,6 +27,13 @@ def new_tile() -> Tile:
     return Tile(np.zeros((3, TILE_ROWS)), np.empty(TILE_ROWS, np.int64), np.empty(TILE_ROWS))
 
 
+def map_axes(vectors: Floats) -> Floats:
+    """One array per axis for all the rows, as `gap_on_map` reads them."""
+    axes = np.zeros((3, len(vectors)))
+    axes[: vectors.shape[1]] = vectors.T[:3]
+    return axes
+
+
 @inlined
 def _load(metric: int, vectors: Floats, pool: Indices, tile: Tile) -> bool:
     if not on_map(metric, vectors) or len(pool) < _LEAST_SIMD_ROWS:

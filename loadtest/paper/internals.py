@@ -29,7 +29,7 @@ def with_steps(longest_lived: bool, recluster: bool) -> AbstractContextManager:
     def refill_at_random(metric: int, level: steps.Level, rows: Rows) -> None:
         k = len(level.numbers)
         if level.tally[steps.CLUSTER_COUNT] < k:
-            pool = rows.scratch[: steps.drain(level, rows, k, 0)]
+            pool = rows.scratch[: steps.drain(level, rows, k)]
             while len(pool) and level.tally[steps.CLUSTER_COUNT] < k:
                 pool = pool[: steps.open_cluster(metric, level, rows, int(rng.choice(pool)), pool)]
             steps.place(metric, level, rows, pool, k)

@@ -82,14 +82,14 @@ class Ladder:
             center_rows=level.center_rows[: len(numbers)].copy(),
             sizes=level.counters[2 * numbers] + level.counters[2 * numbers + 1],
             radius=0.0 if exact else 2 * self.guesses.gamma(index) * (1 + ROUNDING_MARGIN),
-            lower_bound=0.0 if exact else self.guesses.gamma(index - 1) * (1 - ROUNDING_MARGIN),
+            lower_bound=0.0 if exact else self._bound_from(index - 1),
         )
 
     def lower_bound(self, store: PointStore) -> float:
         """From the last pair's lower level alone, for as long as that stays infeasible."""
         if self._last is None or self._last == ZERO or self._feasible(store, self._last - 1):
             return self.bracket(store).lower_bound
-        return self.guesses.gamma(self._last - 1) * (1 - ROUNDING_MARGIN)
+        return self._bound_from(self._last - 1)
 
     def try_to_prove(self, store: PointStore, lower_bound: float) -> float:
         """A lower bound at least that high, if the one level that could prove it does; else 0."""
@@ -97,7 +97,10 @@ class Ladder:
         if self._feasible(store, index):
             return 0.0
         self._last = index + 1
-        return self.guesses.gamma(index) * (1 - ROUNDING_MARGIN)
+        return self._bound_from(index)
+
+    def _bound_from(self, infeasible: int) -> float:
+        return self.guesses.gamma(infeasible) * (1 - ROUNDING_MARGIN)
 
     def _estimate(self, store: PointStore) -> int:
         vectors = store.rows.vectors.take(store.live_rows(), axis=0)

@@ -85,9 +85,9 @@ def join(level: Level, rows: Rows, number: int, row: int) -> None:
 
 
 @inlined
-def drain(level: Level, rows: Rows, number: int, pooled: int) -> int:
-    """Empty a cluster, or U, adding its live members to the `pooled` rows in the scratch space."""
-    row = level.first_member[number]
+def drain(level: Level, rows: Rows, number: int) -> int:
+    """Empty a cluster, or U, into the scratch space, and count its live members."""
+    row, pooled = level.first_member[number], 0
     while row != NO_ROW:
         rows.scratch[pooled] = row
         pooled += rows.state[row] == LIVE
@@ -134,7 +134,7 @@ def expire_centers(metric: int, level: Level, rows: Rows) -> None:
             level.center_rows[later] = level.center_rows[later + 1]
             copy_vector(level.center_vectors, later + 1, level.center_vectors, later)
         level.numbers[level.tally[CLUSTER_COUNT]] = number
-        place(metric, level, rows, rows.scratch[: drain(level, rows, number, 0)], position)
+        place(metric, level, rows, rows.scratch[: drain(level, rows, number)], position)
 
 
 @kernel
@@ -202,7 +202,7 @@ def refill(metric: int, level: Level, rows: Rows) -> None:
     k = len(level.numbers)
     while level.tally[CLUSTER_COUNT] < k and unclustered_count(level) > 0:
         start = level.tally[CLUSTER_COUNT]
-        pool = rows.scratch[: drain(level, rows, k, 0)]
+        pool = rows.scratch[: drain(level, rows, k)]
         count = _gather_elders(rows, pool)
         elders = pool[:count]
         while len(elders) and level.tally[CLUSTER_COUNT] < k:
@@ -226,7 +226,7 @@ def pour_persistent_suffix(level: Level, rows: Rows) -> None:
     if start == count:
         return
     for number in level.numbers[start:count]:
-        for row in rows.scratch[: drain(level, rows, number, 0)]:
+        for row in rows.scratch[: drain(level, rows, number)]:
             join(level, rows, len(level.numbers), row)
     level.tally[CLUSTER_COUNT] = start
     level.tally[RECLUSTERINGS] += 1

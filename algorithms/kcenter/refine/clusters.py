@@ -14,7 +14,7 @@ from kcenter.arrays import Codes, Floats, Indices, Ints
 from kcenter.compiled import inlined, kernel
 from kcenter.distance import copy_vector, length, on_map, separation, separation_within
 from kcenter.dynamic.rows import DEPARTURE_COUNT, LIVE, NO_ROW, ROW_COUNT, Rows
-from kcenter.scan import TILE_ROWS, Tile, nearest, scan_steps
+from kcenter.scan import Tile, assign_rows, scan_steps
 
 VACANT = NO_ROW
 DEPARTED = -2  # a centre whose row has been compacted away; it holds its place until replaced
@@ -146,13 +146,10 @@ def _gather_near(metric: int, clusters: Clusters, reach: float) -> int:
 
 @kernel
 def _place(metric: int, clusters: Clusters, rows: Rows, pool: Indices, near_count: int) -> None:
-    centers, tile = clusters.near_vectors[:near_count], clusters.tile
-    for first in range(0, len(pool), TILE_ROWS):
-        part = pool[first : first + TILE_ROWS]
-        nearest(metric, centers, rows.vectors, part, tile)
-        for i, row in enumerate(part):
-            clusters.slots[row] = clusters.table[NEAR, tile.positions[i]]
-            clusters.gaps[row] = tile.gaps[i]
+    centers, slots = clusters.near_vectors[:near_count], clusters.slots
+    assign_rows(metric, centers, rows.vectors, pool, clusters.tile, slots, clusters.gaps)
+    for row in pool:
+        slots[row] = clusters.table[NEAR, slots[row]]
     _enrol(clusters, rows, pool)
 
 

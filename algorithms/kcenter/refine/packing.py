@@ -11,7 +11,7 @@ import numpy as np
 from kcenter.arrays import Floats
 from kcenter.farthest_first import farthest_first
 from kcenter.metrics import ROUNDING_MARGIN, Metric
-from kcenter.scan import Block, measure
+from kcenter.scan import Block, map_axes, measure
 
 _ANCHORS_PER_CENTER = 4
 _BISECTIONS = 8
@@ -27,9 +27,9 @@ def packing_bound(
 ) -> float:
     """The largest radius between `low` and `high` that a packing refutes, or `low`."""
     anchors = farthest_first(metric, vectors, _ANCHORS_PER_CENTER * k).centers.tolist()
-    axes = np.zeros((3, len(vectors)))
-    axes[: vectors.shape[1]] = vectors.T[:3]
-    block = Block(np.arange(len(vectors), dtype=np.int32), axes, np.empty(len(vectors)))
+    block = Block(
+        np.arange(len(vectors), dtype=np.int32), map_axes(vectors), np.empty(len(vectors))
+    )
 
     def ball(anchor: int, radius: float) -> np.ndarray:
         with metric.measuring() as code:

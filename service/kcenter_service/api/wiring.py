@@ -44,7 +44,5 @@ def content(kind: Any, media_type: str = "application/json") -> dict[str, Any]:
     return {"content": {media_type: {"schema": schema}}}
 
 
-def json_response(
-    body: object, status: int = 200, media_type: str = "application/json"
-) -> Response:
-    return Response(msgspec.json.encode(body), status, media_type=media_type)
+def json_response(body: object, media_type: str = "application/json") -> Response:
+    return Response(msgspec.json.encode(body), media_type=media_type)

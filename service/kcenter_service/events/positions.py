@@ -5,10 +5,10 @@ from itertools import chain
 import numpy as np
 
 from kcenter.arrays import Floats, Mask
-from kcenter.metrics import position_faults
+from kcenter.metrics import MetricName, position_faults
 from kcenter_service.events.faults import Faults
 from kcenter_service.events.schema import MAX_DIMENSION, Event
-from kcenter_service.events.settings import MetricName, StreamSettings
+from kcenter_service.events.settings import StreamSettings
 from kcenter_service.events.times import floats
 
 

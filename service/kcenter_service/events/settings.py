@@ -5,6 +5,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
+from kcenter.metrics import MetricName
 from kcenter_service.events.schema import MAX_DIMENSION
 
 MAX_K = 10_000
@@ -12,7 +13,6 @@ MAX_OUTLIERS = 1_000
 _DEFAULT_EPSILON = {"full": 0.1, "compact": 1.0}
 _LEAST_COMPACT_EPSILON = 0.1
 
-MetricName = Literal["euclidean", "manhattan", "haversine", "cosine"]
 TimeUnit = Literal["s", "ms", "us", "ns"]
 
 

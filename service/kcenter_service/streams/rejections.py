@@ -5,6 +5,7 @@ from collections import OrderedDict, deque
 import msgspec
 
 from kcenter_service.events.faults import Fault
+from kcenter_service.events.routing import STREAM_HEADER
 from kcenter_service.log.base import Outgoing
 
 _KEPT_PER_STREAM = 100
@@ -56,7 +57,7 @@ def copy_of(rejection: Rejection, key: bytes | None, text: bytes | None) -> Outg
     """The event as it came, so that it can be mended and sent again; the rest is in headers."""
     row = "" if rejection.row is None else f":{rejection.row}"
     headers = {
-        "stream": rejection.stream,
+        STREAM_HEADER: rejection.stream,
         "kcenter-reason": str(Fault(rejection.field, rejection.reason)),
         "kcenter-origin": f"{rejection.partition}:{rejection.offset}{row}",
     }
