@@ -2,11 +2,14 @@
 
 import copy
 from collections.abc import Sequence
+from operator import length_hint
 
 import numpy as np
 
 from kcenter.arrays import AnyArray, Floats, Indices, Ints
 from kcenter.metrics import Metric
+
+_OBJECT_OVERHEAD_BYTES = 40
 
 
 class Columns(dict[str, AnyArray]):
@@ -15,6 +18,7 @@ class Columns(dict[str, AnyArray]):
     def __init__(self, metric: Metric, dimension: int, **others: type) -> None:
         super().__init__({name: np.empty(0, dtype) for name, dtype in others.items()})
         self._metric = metric
+        self._object_bytes = 0
         self["vectors"] = np.empty((0, 3 if metric.name == "haversine" else dimension))
         self["expires_at"] = np.empty(0)
         if metric.spherical:
@@ -26,7 +30,8 @@ class Columns(dict[str, AnyArray]):
 
     @property
     def nbytes(self) -> int:
-        return sum(column.nbytes for column in self.values())
+        """An object counts by its length, which is right for the text that a service stores."""
+        return sum(column.nbytes for column in self.values()) + self._object_bytes
 
     def copy(self) -> "Columns":
         twin = copy.copy(self)
@@ -43,17 +48,26 @@ class Columns(dict[str, AnyArray]):
         if values is not None:
             if name not in self:
                 self[name] = np.empty(self.capacity, object)
+                self[f"{name}_bytes"] = np.zeros(self.capacity, np.uint32)
             self[name][rows] = np.fromiter(values, object, len(values))
+            sizes = np.fromiter(map(length_hint, values), np.int64, len(values))
+            sizes[sizes > 0] += _OBJECT_OVERHEAD_BYTES
+            self[f"{name}_bytes"][rows] = sizes
+            self._object_bytes += int(sizes.sum())
 
-    def keep(self, kept: Indices | Ints, capacity: int) -> None:
+    def keep(self, kept: Indices | Ints, capacity: int, in_place: bool = True) -> None:
         """Move the kept rows to the front, and drop the rest."""
+        self._object_bytes = 0
         for name, column in self.items():
             values = column.take(kept, axis=0)
-            if len(column) != capacity:
+            if len(column) != capacity or not in_place:
                 column = self[name] = np.empty((capacity, *column.shape[1:]), column.dtype)
             elif column.dtype == object:
                 column[len(kept) :] = None
             column[: len(kept)] = values
+            if name.endswith("_bytes"):
+                column[len(kept) :] = 0
+                self._object_bytes += int(values.sum())
 
     def coords(self, rows: Indices | Ints) -> Floats:
         return self["coords" if self._metric.spherical else "vectors"].take(rows, axis=0)

@@ -14,6 +14,7 @@ import numpy as np
 
 from kcenter.arrays import Floats
 from kcenter.compiled import kernel
+from kcenter.saved import Saved, check_within, checked_array
 
 _SCALES = 63
 # For each scale: the soonest expiry in the closed half of the open block; the latest expiry up to
@@ -46,6 +47,20 @@ class Disorder:
         self._scales[:, _SOONEST] = np.inf
         self._arrivals = 0
         self._disordered_until = -np.inf  # even a gap of 1, which no scale shows
+
+    def saved(self) -> Saved:
+        times = np.append(self._scales, self._disordered_until)
+        return {"disorder_times": times, "disorder_arrivals": np.array([self._arrivals])}
+
+    @classmethod
+    def restored(cls, saved: Saved) -> "Disorder":
+        disorder = cls()
+        times = checked_array(saved, "disorder_times", np.float64, 4 * _SCALES + 1)
+        arrivals = checked_array(saved, "disorder_arrivals", np.int64, 1)
+        check_within("arrivals", arrivals, 1 << (_SCALES - 3))
+        disorder._scales.flat[:], disorder._disordered_until = times[:-1], float(times[-1])
+        disorder._arrivals = int(arrivals[0])
+        return disorder
 
     def observe(self, expiries: Floats) -> None:
         until = _observe(self._scales, self._arrivals, expiries, self._disordered_until)

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from kcenter.inputs import (
     checked_time,
 )
 from kcenter.metrics import Metric, MetricName
+from kcenter.saved import Saved, checked_array
 from kcenter.solution import Solution
 
 
@@ -128,6 +129,25 @@ class StreamingKCenter(ABC):
 
     @abstractmethod
     def _apply(self, changes: Changes) -> Codes: ...
+
+    def freeze(self, source: int) -> Callable[[], Saved]:
+        """A source's state as it is now. The result may be called later, on any thread."""
+        gather, disorder = self._freeze(source), self._disorder[source].saved()
+        return lambda: gather() | disorder
+
+    @abstractmethod
+    def _freeze(self, source: int) -> Callable[[], Saved]: ...
+
+    def restore(self, source: int, saved: Saved) -> None:
+        """Take in a source that the model does not hold, frozen by one with the same settings."""
+        points = checked_array(saved, "coords", np.float64, None, self._dimension)
+        self._metric.check(points)
+        disorder = Disorder.restored(saved)
+        self._restore(source, saved, points)
+        self._dimension, self._disorder[source] = points.shape[1], disorder
+
+    @abstractmethod
+    def _restore(self, source: int, saved: Saved, points: Floats) -> None: ...
 
     def drop_source(self, source: int, now: float) -> None:
         """Forget a source. If it had moved the clock, `now` may put that back."""

@@ -16,8 +16,10 @@ from kcenter.compiled import kernel
 from kcenter.distance import separation
 from kcenter.guesses import Guesses
 from kcenter.metrics import Metric
+from kcenter.saved import Saved, check_within, checked_array
 
 _ONLY_ZERO = np.zeros(1, np.int64)
+_WIDEST_EXPONENT = 800  # no distance is beyond e to this power, either way
 
 
 @kernel
@@ -49,6 +51,38 @@ class CompactLadder:
     @classmethod
     def empty(cls, guesses: Guesses, k: int) -> "CompactLadder":
         return cls(guesses, zero_level(k), finest=0, distances=0)
+
+    def saved(self) -> Saved:
+        levels = self.levels._asdict()
+        del levels["reaches"]
+        return levels | {"finest": np.array([self.finest])}
+
+    def restored(self, saved: Saved, stored: int) -> "CompactLadder":
+        """A ladder with this one's k and guesses, over a pool of `stored` points."""
+        horizons = checked_array(saved, "horizons", np.float64, None)
+        count, slots = len(horizons), self.levels.attractors.shape[1]
+        finest = int(checked_array(saved, "finest", np.int64, 1)[0])
+        if not count or abs(finest) * self.guesses.log_step > _WIDEST_EXPONENT:
+            raise ValueError("the saved levels are out of range")
+        levels = Levels(
+            self._reaches(finest, finest + count - 2),
+            horizons,
+            checked_array(saved, "attractor_counts", np.int64, count),
+            checked_array(saved, "attractors", np.int32, count, slots),
+            checked_array(saved, "representatives", np.int32, count, slots),
+            checked_array(saved, "orphan_counts", np.int64, count),
+            checked_array(saved, "orphans", np.int32, count, None),
+        )
+        for counts, rows in (
+            (levels.attractor_counts, levels.attractors),
+            (levels.attractor_counts, levels.representatives),
+            (levels.orphan_counts, levels.orphans),
+        ):
+            check_within("counts", counts, rows.shape[1])
+            used = rows[np.arange(rows.shape[1]) < counts[:, None]]
+            if len(used):
+                check_within("levels", used, stored - 1)
+        return CompactLadder(self.guesses, levels, finest, distances=0)
 
     def bounds(self, now: float) -> tuple[float, float]:
         """How far a live point may be from a live stored one, and a radius that is refuted."""

@@ -1,8 +1,10 @@
 """`CompactKCenter`: a sketch for each log, and one answer from all their points."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from kcenter.arrays import Codes
+from kcenter.arrays import Codes, Floats
 from kcenter.callback import DistanceFunction
 from kcenter.changes import Changes, Outcome
 from kcenter.compact.sketch import Sketch
@@ -11,6 +13,7 @@ from kcenter.guesses import Guesses
 from kcenter.inputs import checked_count, checked_epsilon, checked_ids
 from kcenter.metrics import ROUNDING_MARGIN, MetricName
 from kcenter.model import Stats, StreamingKCenter
+from kcenter.saved import Saved
 from kcenter.solution import Solution
 
 SMALLEST_EPSILON = 0.01  # every level is kept, and their number grows as 1/ε
@@ -131,6 +134,14 @@ class CompactKCenter(StreamingKCenter):
             distances=sum(sketch.ladder.distances for sketch in sketches),
             reclusterings=0,
         )
+
+    def _freeze(self, source: int) -> Callable[[], Saved]:
+        return self._sketches[source].saved().copy
+
+    def _restore(self, source: int, saved: Saved, points: Floats) -> None:
+        sketch = Sketch(self._k, self._guesses, self._metric, points.shape[1])
+        sketch.restore(saved, points)
+        self._sketches[source] = sketch
 
     def drop_source(self, source: int, now: float) -> None:
         super().drop_source(source, now)

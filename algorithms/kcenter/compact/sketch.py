@@ -15,8 +15,10 @@ from kcenter.compact.ladder import CompactLadder
 from kcenter.compact.levels import Pool, new_workspace, renumber
 from kcenter.guesses import Guesses
 from kcenter.metrics import Metric
+from kcenter.saved import Saved, check_within, checked_array, checked_objects
 
 FLUSH_COUNT = 1024
+_OBJECTS = ("ids", "payloads")
 
 
 class Sketch:
@@ -34,6 +36,31 @@ class Sketch:
         twin.columns = self.columns.copy()
         return twin
 
+    def saved(self) -> Saved:
+        rows = np.arange(self.stored + self.unflushed)
+        names = self.columns.keys() & {"expires_at", "numbers", *_OBJECTS}
+        return {
+            "coords": self.columns.coords(rows),
+            **{name: self.columns[name].take(rows) for name in sorted(names)},
+            **self.ladder.saved(),
+            "unflushed": np.array([self.unflushed]),
+            "flushed_at": np.array([self._flushed_at]),
+        }
+
+    def restore(self, saved: Saved, points: Floats) -> None:
+        """Into an empty sketch."""
+        count, columns, rows = len(points), self.columns, slice(len(points))
+        unflushed = checked_array(saved, "unflushed", np.int64, 1)
+        check_within("unflushed points", unflushed, min(count, FLUSH_COUNT - 1))
+        self.stored, self.unflushed = count - int(unflushed[0]), int(unflushed[0])
+        self._flushed_at = float(checked_array(saved, "flushed_at", np.float64, 1)[0])
+        self.ladder = self.ladder.restored(saved, self.stored)
+        columns.keep(np.empty(0, np.int64), self.stored + FLUSH_COUNT)
+        columns.write_points(rows, points, checked_array(saved, "expires_at", np.float64, count))
+        columns["numbers"][rows] = checked_array(saved, "numbers", np.int64, count)
+        for name in _OBJECTS:
+            columns.write_objects(name, rows, checked_objects(saved, name, count))
+
     def append(self, changes: Changes, ids: Ints | list[Id]) -> None:
         start = 0
         while start < len(ids):
@@ -43,6 +70,7 @@ class Sketch:
             self.columns.write_points(rows, changes.points[taken], changes.expires_at[taken])
             if isinstance(ids, list):
                 self.columns.write_objects("ids", rows, ids[taken])
+                self.columns["numbers"][rows] = 0
             else:
                 self.columns["numbers"][rows] = ids[taken]
             if changes.payloads is not None:

@@ -52,8 +52,10 @@ def _key(text: Codes, seed: int) -> int:
 
 @kernel
 def _compute_keys(ids: PackedIds, seed: int) -> None:
+    """Those that are not plain integers already."""
     for i in range(len(ids.keys)):
-        ids.keys[i] = _key(ids.text[_span(ids, i)], seed)
+        if ids.keys[i] >= _HASHED:
+            ids.keys[i] = _key(ids.text[_span(ids, i)], seed)
 
 
 @inlined
@@ -72,12 +74,12 @@ def same_id(a: PackedIds, i: int, b: PackedIds, j: int) -> bool:
 
 
 @kernel
-def close_up_text(ids: PackedIds, kept: Ints, new_ends: Ints) -> None:
-    """Move the text of the kept ids to the front."""
+def close_up_text(ids: PackedIds, kept: Ints, new_ends: Ints, text: Codes) -> None:
+    """Copy the text of the kept ids to the front of `text`, which may be their own."""
     end = 0
     for new, old in enumerate(kept):
         for byte in ids.text[_span(ids, old)]:
-            ids.text[end] = byte
+            text[end] = byte
             end += 1
         new_ends[new] = end
 
@@ -96,9 +98,21 @@ def pack(ids: Ints | list[Id], seed: int) -> PackedIds:
         sent_as_text = np.fromiter(map(isinstance, ids, repeat(str)), bool, count)
     ends = np.fromiter(map(len, texts), np.int64, count).cumsum()
     text = np.frombuffer(bytearray(b"".join(texts)), np.uint8)
-    packed = PackedIds(np.empty(count, np.int64), sent_as_text, ends, text)
-    _compute_keys(packed, seed)
-    return packed
+    return rekeyed(PackedIds(np.full(count, _HASHED), sent_as_text, ends, text), seed)
+
+
+def rekeyed(ids: PackedIds, seed: int) -> PackedIds:
+    ids = ids._replace(keys=ids.keys.copy())
+    _compute_keys(ids, seed)
+    return ids
+
+
+def without_seed(ids: PackedIds, rows: Ints) -> PackedIds:
+    """A copy of some ids, with one mark in place of every hash. `rekeyed` is its inverse."""
+    ends, text = np.empty(len(rows), np.int64), np.empty(len(ids.text), np.uint8)
+    close_up_text(ids, rows, ends, text)
+    keys = np.minimum(ids.keys.take(rows), _HASHED)
+    return PackedIds(keys, ids.sent_as_text.take(rows), ends, text[: ends.max(initial=0)])
 
 
 def unpack(ids: PackedIds, rows: Indices | Ints) -> AnyArray:

@@ -1,15 +1,17 @@
 """`DynamicKCenter`: checks input, and joins the point store to the ladder."""
 
 import math
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcenter.arrays import Codes, Ints, Mask
+from kcenter.arrays import Codes, Floats, Ints, Mask
 from kcenter.callback import DistanceFunction
 from kcenter.changes import Changes, Id, Ids, Op, Outcome
 from kcenter.dynamic.ladder import Ladder, Work
 from kcenter.dynamic.rows import NO_ROW
+from kcenter.dynamic.saved import freeze_points, restore_points
 from kcenter.dynamic.store import Compaction, Point, PointStore
 from kcenter.inputs import (
     checked_count,
@@ -23,7 +25,8 @@ from kcenter.model import Stats, StreamingKCenter
 from kcenter.refine.certified import Certified
 from kcenter.refine.effort import Snapshot
 from kcenter.refine.members import Cursor, Page, page_of
-from kcenter.refine.published import Published
+from kcenter.refine.published import Published, Seats
+from kcenter.saved import Saved
 from kcenter.solution import Solution
 
 
@@ -101,7 +104,11 @@ class DynamicKCenter(StreamingKCenter):
         (self._k, self._epsilon), self._outliers = checked, int(outliers)
         self._ladder = Ladder(self._k + self._outliers, self._epsilon, self._metric, self._work)
         self._certified = None
-        if seats is not None and self._store is not None and seats.rows[: self._k].max() != NO_ROW:
+        if seats is not None:
+            self._start_from(seats)
+
+    def _start_from(self, seats: Seats) -> None:
+        if self._store is not None and seats.rows[: self._k].max() != NO_ROW:
             certified = self._new_certified(self._store)
             certified.published.start_from(seats, self._now)
             self._certified = certified
@@ -207,10 +214,13 @@ class DynamicKCenter(StreamingKCenter):
             reclusterings=self._work.reclusterings,
         )
 
+    def _store_for(self, points: Floats) -> PointStore:
+        if self._store is None:
+            return PointStore(self._metric, points.shape[1], self._follow)
+        return self._store
+
     def _apply(self, changes: Changes) -> Codes:
-        store = self._store
-        if store is None:
-            store = PointStore(self._metric, changes.points.shape[1], self._follow)
+        store = self._store_for(changes.points)
         outcomes = store.apply(changes, self._now)
         self._store = store
         if self._certified is not None and changes.ops.any():
@@ -224,6 +234,37 @@ class DynamicKCenter(StreamingKCenter):
         """Keep a source's expired points, hidden, for changes written later than `after`."""
         if self._store is not None:
             self._store.hold(source, after)
+
+    def shrink(self) -> None:
+        """Give back the memory of points that are gone."""
+        if self._store is not None:
+            self._store.shrink(self._now)
+
+    def _freeze(self, source: int) -> Callable[[], Saved]:
+        assert self._store is not None
+        return freeze_points(self._store, source, self._now)
+
+    def _restore(self, source: int, saved: Saved, points: Floats) -> None:
+        store = self._store_for(points)
+        restore_points(store, source, saved, points, self._now)
+        self._store = store
+
+    def seat(self, centers: Mapping[int, Id], sources: Iterable[int]) -> None:
+        """Go on from an earlier answer's centres, by slot, as far as they are still live."""
+        slots = [slot for slot in centers if 0 <= slot < self._k]
+        if self._store is None or not slots:
+            return
+        ids, rows = (
+            checked_ids([centers[slot] for slot in slots]),
+            np.full(self._k, NO_ROW, np.int32),
+        )
+        rows[slots] = np.max([self._store.find(ids, source) for source in sources], axis=0)
+        # A centre may have moved onto another since.
+        _, distinct = np.unique(self._store.rows.vectors[rows[rows >= 0]], True, axis=0)
+        rows[np.delete(np.flatnonzero(rows >= 0), distinct)] = NO_ROW
+        self._start_from(Seats(rows, np.zeros(self._k, np.int64)))
+        if self._certified is not None:
+            self._certified.published.count_as_settled()
 
     def drop_source(self, source: int, now: float) -> None:
         super().drop_source(source, now)

@@ -42,7 +42,9 @@ from kcenter.metrics import Metric
 _LEAST_CAPACITY = 256
 _HEADROOM = 1.5
 # What a renewed point takes over from its earlier row.
-_INHERITED = ("vectors", "coords", "sent_as_text", "groups", "payloads")
+_INHERITED = (
+    "vectors", "coords", "sent_as_text", "groups", "groups_bytes", "payloads", "payloads_bytes"
+)  # fmt: skip
 
 
 class Point(NamedTuple):
@@ -70,8 +72,9 @@ class PointStore:
     ) -> None:
         self._before_compaction = before_compaction
         self._id_text, self._id_bytes = np.empty(0, np.uint8), 0
-        self._seed = secrets.randbits(62)
+        self.seed = secrets.randbits(62)
         self._tally = np.zeros(3, np.int64)
+        self._lent = False
         self._holds: dict[int, float] = {}
         self._held_rows, self._held_until = 0, -math.inf
         self.columns = Columns(
@@ -95,13 +98,16 @@ class PointStore:
 
     @property
     def nbytes(self) -> int:
-        """The size of the arrays; the objects that groups and payloads refer to are extra."""
         others = self.rows.departures, self.rows.scratch, self._index.table, self._queue.soonest
         return sum(array.nbytes for array in (self.columns, self._id_text, *others))
 
     def apply(self, changes: Changes, now: float) -> Codes:
+        return self.append(
+            changes, pack(checked_ids(changes.ids, len(changes.ops)), self.seed), now
+        )
+
+    def append(self, changes: Changes, ids: PackedIds, now: float) -> Codes:
         count = len(changes.ops)
-        ids = pack(checked_ids(changes.ids, count), self._seed)
         if self.row_count + count > self.columns.capacity:
             self._compact(now, room=count)
         first = self.row_count
@@ -140,14 +146,29 @@ class PointStore:
     def advance(self, now: float) -> None:
         if self._queue.soonest[0] <= now:
             expire(self.rows, self._queue, now)
-        garbage = self._tally[DEPARTURE_COUNT]
-        if self._held_rows and min(self._holds.values(), default=now) >= self._held_until:
-            garbage += self._held_rows
-        if garbage > max(_LEAST_CAPACITY, 0.75 * self.row_count):
+        if self._garbage(now) > max(_LEAST_CAPACITY, 0.75 * self.row_count):
             self._compact(now, room=0)
+
+    def shrink(self, now: float) -> None:
+        """When memory is short, clear away sooner and keep no more room than a fresh store has."""
+        if self._garbage(now) > 0.1 * self.row_count:
+            self._compact(now, room=0, slack=1.2)
+
+    def _garbage(self, now: float) -> int:
+        released = self._held_rows and min(self._holds.values(), default=now) >= self._held_until
+        return int(self._tally[DEPARTURE_COUNT]) + self._held_rows * released
 
     def hold(self, source: int, after: float) -> None:
         self._holds[source] = after
+
+    def held_after(self, source: int, now: float) -> float:
+        """A source's points matter, live or not, if they expire after this."""
+        return min(self._holds.get(source, now), now)
+
+    def lend(self) -> tuple[Columns, PackedIds]:
+        """The rows so far will stay as they are in these arrays, apart from their state."""
+        self._lent = True
+        return copy.copy(self.columns), self._index.ids
 
     def drop(self, source: int, now: float) -> None:
         """Logs no departures, so levels must be built again. `now` may be earlier than before."""
@@ -159,7 +180,7 @@ class PointStore:
         self._holds.pop(source, None)
         self._compact(now, room=0)
 
-    def _compact(self, now: float, room: int) -> None:
+    def _compact(self, now: float, room: int, slack: float = 2) -> None:
         state = self.rows.state[: self.row_count]
         keep = state == LIVE
         self._held_rows = 0
@@ -175,14 +196,16 @@ class PointStore:
         kept = np.flatnonzero(keep)
         needed = max(_LEAST_CAPACITY, int(_HEADROOM * len(kept)) + room)
         capacity = self.columns.capacity
-        if not needed <= capacity <= 2 * needed:
+        if not needed <= capacity <= slack * needed:
             capacity = -(-int(1.2 * needed) // FAN_OUT) * FAN_OUT
         compaction = Compaction(kept, capacity)
         self._before_compaction(compaction)
+        if self._lent:
+            self._id_text = np.empty_like(self._id_text)
+            self.columns["text_ends"] = self.columns["text_ends"].copy()
         if self._id_bytes:
-            ends = np.empty(len(kept), np.int64)
-            close_up_text(self._index.ids, kept, ends)
-            self._index.ids.text_ends[kept], self._id_bytes = ends, int(ends.max(initial=0))
+            close_up_text(self._index.ids, kept, ends := np.empty_like(kept), self._id_text)
+            self.columns["text_ends"][kept], self._id_bytes = ends, int(ends.max(initial=0))
             if len(self._id_text) > 8 * self._id_bytes:
                 self._resize_id_text()
         self._lay_out(compaction)
@@ -190,7 +213,8 @@ class PointStore:
     def _lay_out(self, compaction: Compaction) -> None:
         kept, capacity = compaction
         count, columns = len(kept), self.columns
-        columns.keep(kept, capacity)
+        columns.keep(kept, capacity, in_place=not self._lent)
+        self._lent = False
         columns["state"][count:] = GONE
         self._tally[ROW_COUNT], self._tally[DEPARTURE_COUNT] = count, 0
         self._wrap_columns()
@@ -207,7 +231,7 @@ class PointStore:
         ids = PackedIds(
             columns["keys"], columns["sent_as_text"], columns["text_ends"], self._id_text
         )
-        self._index = IdIndex(ids, columns["sources"], columns["timestamps"], table, self._seed)
+        self._index = IdIndex(ids, columns["sources"], columns["timestamps"], table, self.seed)
         self._queue = new_expiry_queue(capacity)
 
     def copy(self) -> "PointStore":
@@ -224,7 +248,7 @@ class PointStore:
     def find(self, ids: Ints | list[Id], source: int) -> Indices:
         """The live row of each id, or `NO_ROW`."""
         found = np.empty(len(ids), np.int32)
-        find_live_rows(self.rows, self._index, pack(ids, self._seed), source, found)
+        find_live_rows(self.rows, self._index, pack(ids, self.seed), source, found)
         return found
 
     def ids(self, rows: Indices | Ints) -> AnyArray:

@@ -56,6 +56,10 @@ class Published:
         """Each will show as a departure and an arrival."""
         self.policy.ledger[policy.RENEWALS] += count
 
+    def count_as_settled(self) -> None:
+        """Forgo the search that a first answer gets: these centres have had theirs."""
+        self.policy.ledger[policy.CREDITED_AT] = len(self.store)
+
     def seats(self) -> Seats:
         return Seats(self.center_rows.copy(), self.policy.by_slot[policy.REASON].copy())
 
