@@ -6,6 +6,7 @@ import pytest
 
 from tests.broker.kafka import missing_tool, running_broker
 from tests.harness import Clock
+from tests.object_store import missing_server, running_object_store
 
 ROOT = Path(__file__).parent.parent
 
@@ -30,15 +31,31 @@ def broker():
         yield broker
 
 
+@pytest.fixture(scope="session")
+def object_store():
+    need(not (reason := missing_server()), reason)
+    with running_object_store() as variables:
+        yield variables
+
+
+@pytest.fixture
+def bucket(object_store, monkeypatch):
+    """A place of the test's own, with its credentials in the environment."""
+    for name, value in object_store.items():
+        monkeypatch.setenv(name, value)
+    return f"s3://kcenter/{uuid.uuid4().hex}"
+
+
 @pytest.fixture
 def clock():
     return Clock()
 
 
 @pytest.fixture
-def kafka(broker):
+def kafka(broker, tmp_path):
     """Settings for a topic of the test's own."""
-    return {"kafka": broker.servers, "topic": f"test-{uuid.uuid4().hex}"}
+    topic = f"test-{uuid.uuid4().hex}"
+    return {"kafka": broker.servers, "topic": topic, "data_dir": tmp_path, "session_timeout": 3}
 
 
 @pytest.fixture(params=["sqlite", "kafka"])

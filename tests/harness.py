@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from kcenter_service.api.server import Server
+from kcenter_service.api.server import Server, listen
 from kcenter_service.settings import Settings
 
 
@@ -31,9 +31,9 @@ def eventually(probe, seconds=30):
 
 
 class Service(httpx.Client):
-    def __init__(self, server):
-        super().__init__(base_url=f"{server.url}/v1/streams/", timeout=60)
-        self.server, self.url = server, server.url
+    def __init__(self, url, server=None, **options):
+        super().__init__(base_url=f"{url}/v1/streams/", timeout=60, **options)
+        self.server, self.url = server, url
 
     def ok(self, method, path, body=None):
         response = self.request(method, path, json=body)
@@ -52,6 +52,22 @@ class Service(httpx.Client):
         assert len(answer["centers"]) == answer["live_points"]
         return {center["id"] for center in answer["centers"]}
 
+    def members(self, stream):
+        """Every live point, by id."""
+        points = {}
+        for center in self.centers(stream)["centers"]:
+            after = ""
+            while after is not None:
+                path = f"{stream}/centers/{center['slot']}/points?limit=10000"
+                page = self.ok("GET", path + f"&after={after}" * bool(after))
+                points, after = points | {p["id"]: p for p in page["points"]}, page["next"]
+        return points
+
+    def problem(self, path):
+        """The detail of a 503, or else nothing."""
+        response = self.get(path)
+        return response.json()["detail"] if response.status_code == 503 else ""
+
     def metric(self, name, **labels):
         families = text_string_to_metric_families(self.get(f"{self.url}/metrics").text)
         samples = [sample for family in families for sample in family.samples]
@@ -61,15 +77,17 @@ class Service(httpx.Client):
 
 
 @contextlib.contextmanager
-def running_service(clock=time.time, **settings):
-    server = Server(Settings(port=0, **settings), clock)
+def running_service(clock=time.time, ready=True, client=None, **settings):
+    settings = Settings(port=0, **settings)
+    server = Server(settings, listen(settings), clock)
+    is_ready = server.replica.ownership.ready.is_set if ready else lambda: server._http.started
     with ThreadPoolExecutor(1) as thread:
         run = thread.submit(asyncio.run, server.run())
         try:
-            eventually(lambda: run.done() or server.pipeline.ready.is_set(), seconds=120)
+            eventually(lambda: run.done() or is_ready(), seconds=120)
             if run.done():
                 run.result()
-            with Service(server) as service:
+            with Service(server.url, server, **client or {}) as service:
                 yield service
         finally:
             server.stop()

@@ -1,9 +1,14 @@
 """The server's settings: flags over `KCENTER_*` variables over a TOML file."""
 
+import contextlib
+import ipaddress
+import os
+import socket
+import ssl
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, ByteSize, Field, FilePath, SecretStr, model_validator
 from pydantic_settings import (
     BaseSettings,
     PydanticBaseSettingsSource,
@@ -12,6 +17,49 @@ from pydantic_settings import (
 )
 
 from kcenter_service.events.settings import StreamSettings
+from kcenter_service.log.kafka_access import KafkaAccess
+from kcenter_service.log.kafka_writer import KafkaWriter
+
+_CGROUP_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
+_LOOPBACK = "127.0.0.0/8,::1,localhost"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def revealed(secret: SecretStr | None) -> str | None:
+    return None if secret is None else secret.get_secret_value()
+
+
+def _checked_token(secret: SecretStr) -> SecretStr:
+    token = secret.get_secret_value().strip()
+    if len(token) < 16 or not (token.isascii() and token.isprintable()):
+        raise ValueError("needs at least 16 ASCII characters; try `openssl rand -hex 32`")
+    return SecretStr(token)
+
+
+def _without_credentials(place: str) -> str:
+    """Places appear in logs and errors."""
+    authority, _, path = place.partition("://")[2].partition("/")
+    if ":" in authority.rpartition("@")[0] or "?" in authority + path:
+        raise ValueError("must hold no password or query; give credentials as variables")
+    return place
+
+
+def _half_of_memory() -> ByteSize:
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    for file in _CGROUP_LIMITS:
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int(Path(file).read_text()))
+    return ByteSize(min(limits) // 2)
+
+
+Token = Annotated[SecretStr, AfterValidator(_checked_token)]
+Place = Annotated[str, AfterValidator(_without_credentials)]
 
 
 class Settings(BaseSettings):
@@ -21,16 +69,95 @@ class Settings(BaseSettings):
         env_nested_max_split=1,
         env_ignore_empty=True,
         extra="forbid",
+        hide_input_in_errors=True,
     )
 
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=0, le=65535)
+    log_format: Literal["text", "json"] = "text"
+    defaults: StreamSettings = StreamSettings()
+    max_streams: int = Field(10_000, ge=1)
+    memory_budget: ByteSize = Field(default_factory=_half_of_memory, ge=1 << 20)
+
     data_dir: Path = Path("kcenter-data")
+    store: Place | None = None
+    checkpoint_interval: float = Field(30, gt=0, allow_inf_nan=False)
+    skip_lost_records: bool = False
+
+    token: Token | None = None
+    read_token: Token | None = None
+    allow_anonymous: bool = False
+    tls_cert: FilePath | None = None
+    tls_key: FilePath | None = None
+    tls_ca: FilePath | None = None
+
     kafka: str | None = None
     topic: str = Field("kcenter.events", pattern=r"^[A-Za-z0-9._-]{1,240}$")
     partitions: int = Field(4, ge=1, le=10_000)
-    skip_lost_records: bool = False
-    defaults: StreamSettings = StreamSettings()
+    kafka_tls: bool | None = None  # unless it is set, on with a user name or a certificate
+    kafka_ca: FilePath | None = None
+    kafka_cert: FilePath | None = None
+    kafka_key: FilePath | None = None
+    kafka_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    kafka_username: str | None = None
+    kafka_password: SecretStr | None = None
+
+    advertise: Place | None = Field(None, pattern=r"^https?://[^/]+$")
+    peers: str = _LOOPBACK
+    session_timeout: float = Field(10, ge=1, le=1_800)
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        for one, needed in (
+            ("read_token", "token"),
+            ("tls_key", "tls_cert"),
+            ("kafka_key", "kafka_cert"),
+            ("kafka_username", "kafka_password"),
+            ("kafka_password", "kafka_username"),
+        ):
+            if getattr(self, one) is not None and getattr(self, needed) is None:
+                raise ValueError(f"{one} needs {needed} beside it")
+        if self.token is not None and self.token == self.read_token:
+            raise ValueError("token and read_token must differ")
+        return self
+
+    @property
+    def on_loopback(self) -> bool:
+        return is_loopback(self.host)
+
+    @property
+    def allowed_peers(self) -> list[str]:
+        return [pattern.strip() for pattern in self.peers.split(",")]
+
+    def url(self, host: str, port: int) -> str:
+        scheme = "http" if self.tls_cert is None else "https"
+        return f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}"
+
+    def own_url(self, port: int) -> str:
+        """Where the other replicas find this one."""
+        anywhere = self.host in ("", "0.0.0.0", "::")
+        return self.advertise or self.url(socket.gethostname() if anywhere else self.host, port)
+
+    def trust(self) -> ssl.SSLContext:
+        return ssl.create_default_context(cafile=self.tls_ca)
+
+    def writer(self) -> KafkaWriter:
+        assert self.kafka is not None
+        implied = self.kafka_username or self.kafka_ca or self.kafka_cert
+        tls = bool(implied) if self.kafka_tls is None else self.kafka_tls
+        security: dict[str, Any] = {"security_protocol": "SSL" if tls else "PLAINTEXT"}
+        if tls:
+            security["ssl_context"] = context = ssl.create_default_context(cafile=self.kafka_ca)
+            if self.kafka_cert is not None:
+                context.load_cert_chain(self.kafka_cert, self.kafka_key)
+        if self.kafka_username is not None:
+            security |= {
+                "security_protocol": f"SASL_{security['security_protocol']}",
+                "sasl_mechanism": self.kafka_mechanism,
+                "sasl_plain_username": self.kafka_username,
+                "sasl_plain_password": revealed(self.kafka_password),
+            }
+        return KafkaWriter(KafkaAccess(self.kafka, security), self.topic, self.partitions)
 
     @staticmethod
     def load(file: Path | None, flags: dict[str, Any]) -> "Settings":

@@ -6,6 +6,7 @@
 import contextlib
 import hashlib
 import re
+import secrets
 import shutil
 import socket
 import subprocess
@@ -13,7 +14,9 @@ import tempfile
 import time
 from pathlib import Path
 
+import trustme
 from confluent_kafka.admin import AdminClient
+from cryptography.hazmat.primitives import serialization
 
 POM = Path(__file__).with_name("pom.xml")
 JARS = POM.parents[2] / ".cache" / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
@@ -22,15 +25,26 @@ process.roles=broker,controller
 node.id=1
 controller.quorum.voters=1@127.0.0.1:{controller}
 controller.listener.names=CONTROLLER
-listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller}
-advertised.listeners=PLAINTEXT://127.0.0.1:{port}
-listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT
+listeners={listeners},CONTROLLER://127.0.0.1:{controller}
+advertised.listeners={listeners}
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL
+ssl.keystore.type=PEM
+ssl.keystore.location=server.pem
+ssl.truststore.type=PEM
+ssl.truststore.location=ca.pem
+listener.name.ssl.ssl.client.auth=required
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-512
+listener.name.sasl_ssl.plain.sasl.jaas.config=\\
+  org.apache.kafka.common.security.plain.PlainLoginModule required user_{user}="{password}";
+listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config=\\
+  org.apache.kafka.common.security.scram.ScramLoginModule required;
 log.dirs=data
 offsets.topic.replication.factor=1
 offsets.topic.num.partitions=1
 transaction.state.log.replication.factor=1
 transaction.state.log.min.isr=1
 transaction.state.log.num.partitions=1
+group.min.session.timeout.ms=1000
 group.initial.rebalance.delay.ms=0
 auto.create.topics.enable=false
 """
@@ -53,6 +67,18 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def write_certificates(folder):
+    """The files of a new authority, and of a key with its certificate for 127.0.0.1."""
+    authority = trustme.CA()
+    leaf = authority.issue_cert("127.0.0.1")
+    key = serialization.load_pem_private_key(leaf.private_key_pem.bytes(), None)
+    pkcs8 = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8  # Kafka reads no other
+    pem = key.private_bytes(*pkcs8, serialization.NoEncryption()) + leaf.cert_chain_pems[0].bytes()
+    (folder / "server.pem").write_bytes(pem)
+    (folder / "ca.pem").write_bytes(authority.cert_pem.bytes())
+    return folder / "ca.pem", folder / "server.pem"
+
+
 def _fetch_jars():
     if not JARS.is_dir():
         partial = JARS.with_suffix(".partial")
@@ -68,9 +94,19 @@ class Broker:
         _fetch_jars()
         self._folder, self._port = Path(folder), port or free_port()
         self.servers = f"127.0.0.1:{self._port}"
-        properties = PROPERTIES.format(port=self._port, controller=free_port())
+        self.mutual_tls_servers, self.sasl_servers = (f"127.0.0.1:{free_port()}" for _ in range(2))
+        self.ca, self.certificate = write_certificates(self._folder)
+        self.user, self.password = "kcenter", secrets.token_hex(12)
+        properties = PROPERTIES.format(
+            listeners=f"PLAINTEXT://{self.servers},SSL://{self.mutual_tls_servers},"
+            f"SASL_SSL://{self.sasl_servers}",
+            controller=free_port(),
+            user=self.user,
+            password=self.password,
+        )
         (self._folder / "broker.properties").write_text(properties)
         storage = ["format", "-t", "a2NlbnRlci10ZXN0LWJyaw", "-c", "broker.properties"]
+        storage += ["--add-scram", f"SCRAM-SHA-512=[name={self.user},password={self.password}]"]
         if self._java("kafka.tools.StorageTool", *storage).wait():
             raise RuntimeError(self._output())
 

@@ -8,54 +8,13 @@ import subprocess
 
 import numpy as np
 import pytest
-from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions, NewTopic
 
 from kcenter_service.cli import main
-from kcenter_service.log import kafka as kafka_log
-from kcenter_service.log import kafka_writer
-from kcenter_service.log.base import LogBroken
 from tests import oracle
-from tests.broker.kafka import running_broker
+from tests.broker.topic import Topic, order
 from tests.conftest import need
 from tests.harness import eventually, running_service
-
-
-class Topic:
-    """The test's topic, through confluent-kafka."""
-
-    def __init__(self, kafka, **config):
-        self._servers, self.name = kafka["kafka"], kafka["topic"]
-        self.producer = Producer({"bootstrap.servers": self._servers, **config})
-        self.ends = {}
-
-    def _delivered(self, error, message):
-        assert error is None
-        self.ends[str(message.partition())] = message.offset() + 1
-
-    def send(self, *events, **options):
-        for event in events:
-            value = event if isinstance(event, bytes | None) else json.dumps(event)
-            key = {"key": str(event["id"])} if isinstance(event, dict) and "id" in event else {}
-            self.producer.produce(self.name, value, on_delivery=self._delivered, **key | options)
-        assert self.producer.flush(30) == 0
-
-    def wait_for(self, service):
-        offsets = service.server.pipeline.state.offsets
-        eventually(lambda: all(offsets.get(int(p), 0) >= end for p, end in self.ends.items()))
-
-    def rejected(self):
-        consumer = Consumer({"bootstrap.servers": self._servers, "group.id": "test"})
-        partition = TopicPartition(f"{self.name}.rejected", 0, 0)
-        _, end = consumer.get_watermark_offsets(partition, 10)
-        consumer.assign([partition])
-        messages = consumer.consume(end, 10) if end else []
-        consumer.close()
-        return messages
-
-
-def order(id, **fields):
-    return {"stream": "orders", "id": id, "lon": id, "lat": 40, "ttl": 600} | fields
 
 
 @pytest.mark.parametrize(("mode", "factor"), [("full", 2.1), ("compact", 7)])
@@ -215,33 +174,3 @@ def test_partitions_that_inferred_different_shapes_give_409(kafka, broker):
         service.ok("DELETE", "orders")
         service.publish("orders", order(2))
         assert service.live_ids("orders") == {2}
-
-
-def test_lost_records_stop_a_start_unless_waived(kafka, broker):
-    topic = Topic(kafka)
-    with running_service(**kafka):
-        topic.send(order(1), order(2), partition=0)
-    (deletion,) = broker.admin.delete_records([TopicPartition(topic.name, 0, 2)]).values()
-    deletion.result()
-    with pytest.raises(LogBroken, match="lacks its first 2 records"), running_service(**kafka):
-        pass
-    with running_service(skip_lost_records=True, **kafka) as service:
-        assert service.live_ids("orders") == {2}
-
-
-@pytest.mark.usefixtures("broker")
-def test_a_broker_outage_refuses_writes_and_loses_nothing(monkeypatch):
-    with running_broker() as broker, running_service(kafka=broker.servers) as service:
-        service.publish("orders", order(1))
-        broker.kill()
-        with monkeypatch.context() as patch:
-            patch.setattr(kafka_writer, "_TIMEOUT_S", 1)
-            assert service.post("orders/points", json=order(2)).status_code == 503
-            patch.setattr(kafka_log, "_SILENCE_S", 0.5)
-            assert service.centers("orders")["catching_up"]
-            assert service.get(f"{service.url}/readyz").status_code == 503
-        assert service.live_ids("orders") == {1}
-        broker.start()
-        eventually(lambda: service.post("orders/points", json=order(2)).is_success, seconds=90)
-        assert service.live_ids("orders") == {1, 2}
-        broker.kill()  # and the service can still stop

@@ -93,14 +93,6 @@ def test_a_busy_writer_blocks_no_probe_and_a_backlog_gets_429(service, monkeypat
     assert sorted(post.result().status_code for post in posts) == [200, 429]
 
 
-def test_nothing_is_answered_from_a_partial_rebuild(service):
-    service.publish("s", EVENT)
-    pipeline = service.server.pipeline
-    pipeline.ready = type("Never", (type(pipeline.ready),), {"set": lambda self: None})()
-    assert service.get(f"{service.url}/readyz").status_code == 503
-    assert "rebuilding" in service.get("s/centers").json()["detail"]
-
-
 @pytest.mark.parametrize("header", [{"origin": "https://site.example"}, {"host": "site.example"}])
 def test_a_web_page_elsewhere_cannot_write(service, header):
     assert service.post("s/points", json=EVENT, headers=header).status_code == 403

@@ -11,7 +11,7 @@ from kcenter_service.events.settings import StreamSettings
 from kcenter_service.log.base import Batch
 from kcenter_service.streams.applier import apply_batch
 from kcenter_service.streams.errors import Conflict
-from kcenter_service.streams.state import State
+from kcenter_service.streams.state import Defaults, State
 
 T0 = 1_800_000_000  # 2027-01-15T08:00:00Z
 
@@ -35,7 +35,7 @@ def record(value, at=T0, key=None, headers=(), offset=0):
 class Bench:
     def __init__(self, **defaults):
         self.wall = T0
-        self.state = State(StreamSettings(**defaults), lambda: self.wall)
+        self.state = State(Defaults(StreamSettings(**defaults)), lambda: self.wall, 1 << 40)
 
     def feed(self, *records, partition=0, producer_timed=False):
         first = self.state.offsets.get(partition, 0)
@@ -174,7 +174,7 @@ def test_a_compact_streams_state_depends_on_the_log_alone():
         for start in range(0, 5000, size):
             bench.wall = min(T0 + 260, T0 + (start + size) // 20 + lag)
             bench.feed(*records[start : start + size])
-            bench.state.refresh("default")
+            bench.state.answer("default")
         bench.wall = T0 + 260
         answer = bench.state.answer("default").solution
         states.append((bench.ids(), answer.radius, bench.state.stream("default").model().stats()))
@@ -293,7 +293,7 @@ def test_lag_batching_and_interleaving_never_change_the_live_points(clock, seed)
         bench.wall = min(T0 + 310, bench.wall + rng.choice([0, 0, 5, 200 * (seed % 2)]))
         bench.feed(*unread[partition][:size], partition=partition)
         unread = {p: rest for p, r in unread.items() if (rest := r[size * (p == partition) :])}
-        bench.state.refresh("default")
+        bench.state.answer("default")
     bench.wall = T0 + 310
     found = filter(None, map(bench.point, range(400)))
     live = {point.id: (point.coords[0], point.timestamp, point.expires_at) for point in found}

@@ -5,19 +5,24 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from kcenter_service.api import centers, changes, operations, points, problems, streams
+from kcenter_service.api import centers, changes, operations, peers, points, problems, streams
+from kcenter_service.api.forwarding import Forwarding
 from kcenter_service.api.guards import SameOrigin
+from kcenter_service.api.tokens import Tokens
 from kcenter_service.api.wiring import COMPONENTS, Parts, content
+from kcenter_service.settings import Settings, revealed
 
 
 class _App(FastAPI):
     def openapi(self) -> dict[str, Any]:
         document = super().openapi()
         document["components"]["schemas"] |= COMPONENTS
+        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{"token": []}, {}]
         return document
 
 
-def create_app(parts: Parts, local_only: bool) -> FastAPI:
+def create_app(parts: Parts, settings: Settings) -> FastAPI:
     failure = {"description": "What went wrong", **content(problems.Problem, problems.MEDIA_TYPE)}
     app = _App(
         title="kcenter",
@@ -28,8 +33,13 @@ def create_app(parts: Parts, local_only: bool) -> FastAPI:
         redoc_url=None,
     )
     app.state.parts = parts
-    for module in (centers, changes, points, streams, operations):
+    for module in (centers, changes, points, streams, operations, peers):
         app.include_router(module.router)
     problems.install(app)
-    app.add_middleware(SameOrigin, local_only=local_only)
+    # The last is the outermost.
+    if parts.replica.pipeline.log.shared:
+        app.add_middleware(Forwarding, service=parts)
+    if (token := revealed(settings.token)) is not None:
+        app.add_middleware(Tokens, token=token, read_token=revealed(settings.read_token))
+    app.add_middleware(SameOrigin, local_only=settings.on_loopback and token is None)
     return app

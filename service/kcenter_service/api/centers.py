@@ -24,6 +24,8 @@ router = APIRouter(prefix="/v1/streams/{name}", tags=["centers"])
 
 MAX_EFFORT_S = 10.0
 _EFFORT = Query(ge=0, allow_inf_nan=False, description="Seconds of extra search; capped at 10.")
+_CENTERS_BODY = content(Centers)
+_CENTERS_BODY["content"]["application/geo+json"] = {"schema": {"type": "object"}}
 _ASSIGN_BODY = content(list[list[float] | Event])
 _ASSIGN_BODY["content"]["application/json"]["example"] = [[-73.98, 40.75]]
 
@@ -55,7 +57,7 @@ async def _best_answer(service: Parts, name: str, seconds: float) -> Answer:
     if service.searching.locked():
         raise Backlog("another query with effort is running; try again when it has ended")
     async with service.searching:
-        answer, snapshot = await service.pipeline.ask(take)
+        answer, snapshot = await service.replica.ask(name, take)
         if snapshot is None:
             return answer
         return answer._replace(
@@ -63,7 +65,7 @@ async def _best_answer(service: Parts, name: str, seconds: float) -> Answer:
         )
 
 
-@router.get("/centers", responses={200: content(Centers)})
+@router.get("/centers", responses={200: _CENTERS_BODY})
 async def get_centers(
     name: StreamName,
     service: Service,
@@ -84,8 +86,8 @@ async def get_centers(
     if effort:
         answer = await _best_answer(service, name, min(effort, MAX_EFFORT_S))
     else:
-        answer = await service.pipeline.ask(ask)
-    body = describe(answer, service.pipeline.catching_up)
+        answer = await service.replica.ask(name, ask)
+    body = describe(answer, service.replica.catching_up)
     if format == "geojson":
         geojson = as_geojson(body, answer.settings.dimension)
         return json_response(geojson, media_type="application/geo+json")
@@ -111,7 +113,7 @@ async def get_members(
         points = list(map(live_point, page.points, page.distances.tolist()))
         return Members(points, None if page.next is None else "{}_{}".format(*page.next))
 
-    return json_response(await service.pipeline.ask(members))
+    return json_response(await service.replica.ask(name, members))
 
 
 def _assign(answer: Answer, body: bytes) -> Response:
@@ -143,5 +145,5 @@ def _assign(answer: Answer, body: bytes) -> Response:
 async def assign(name: StreamName, request: Request, service: Service) -> Response:
     """The nearest centre of each position, in order. Nothing is written."""
     async with service.intake.body(request) as body:
-        answer = await service.pipeline.ask(lambda state: state.answer(name))
+        answer = await service.replica.ask(name, lambda state: state.answer(name))
         return await asyncio.to_thread(_assign, answer, body)

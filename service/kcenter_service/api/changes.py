@@ -11,7 +11,7 @@ from fastapi.responses import StreamingResponse
 
 from kcenter_service.api.answers import describe
 from kcenter_service.api.wiring import Parts, Service, StreamName, content
-from kcenter_service.streams.errors import Conflict, NotFound
+from kcenter_service.streams.errors import Conflict, NotFound, NotReady
 from kcenter_service.streams.feed import Change, Feed
 from kcenter_service.streams.state import State
 
@@ -40,7 +40,7 @@ class _Reader:
 
     @property
     def behind(self) -> bool:
-        stream = self._service.pipeline.state.streams.get(self._name)
+        stream = self._service.replica.pipeline.state.streams.get(self._name)
         return stream is None or stream.feed is not self.feed or self.feed.sequence > self._sequence
 
     def read(self, state: State) -> bytes:
@@ -51,7 +51,7 @@ class _Reader:
         changes = feed.after(self._sequence) if feed.epoch == self._epoch else None
         self.feed, self._epoch, self._sequence = feed, feed.epoch, feed.sequence
         if changes is None:
-            snapshot = describe(answer, self._service.pipeline.catching_up)
+            snapshot = describe(answer, self._service.replica.catching_up)
             return _message("snapshot", f"{feed.epoch}:{feed.sequence}", snapshot)
         numbered = enumerate(changes, first)
         return b"".join(_message("change", f"{feed.epoch}:{n}", change) for n, change in numbered)
@@ -69,7 +69,7 @@ async def follow_changes(
     A client that resumes gets the changes it missed, or a new snapshot if those are not known.
     """
     reader = _Reader(service, name, last_event_id or after)
-    first = await service.pipeline.ask(reader.read)
+    first = await service.replica.ask(name, reader.read)
 
     async def messages() -> AsyncIterator[bytes]:
         yield first or b":\n\n"
@@ -78,10 +78,12 @@ async def follow_changes(
             await asyncio.sleep(_POLL_S)
             if reader.behind or time.monotonic() - sent_at > _KEEP_ALIVE_S:
                 try:
-                    yield await service.pipeline.ask(reader.read) or b":\n\n"
+                    yield await service.replica.ask(name, reader.read) or b":\n\n"
                 except (NotFound, Conflict) as error:
                     yield _message("end", "", {"detail": str(error)})
                     return
+                except NotReady:
+                    return  # the client resumes, perhaps with another replica
                 sent_at = time.monotonic()
 
     headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}

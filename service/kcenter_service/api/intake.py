@@ -1,15 +1,31 @@
 """Reads request bodies within bounds."""
 
+import asyncio
 import contextlib
+import gzip
+import io
+import zlib
 from collections.abc import AsyncIterator
 
 from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
 
+from kcenter_service.events.schema import MAX_BODY_BYTES
 from kcenter_service.streams.errors import Backlog
 
-MAX_BODY_BYTES = 32 << 20
 MAX_PENDING_BYTES = 128 << 20
+_SILENCE_S = 30
+
+
+def _too_large() -> HTTPException:
+    return HTTPException(413, f"a body may have {MAX_BODY_BYTES} bytes, decompressed; split it")
+
+
+def _gunzip(body: bytes) -> bytes:
+    try:
+        return gzip.GzipFile(fileobj=io.BytesIO(body)).read(MAX_BODY_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise HTTPException(400, f"the body is not whole gzip: {error}") from None
 
 
 class Intake:
@@ -17,23 +33,53 @@ class Intake:
 
     def __init__(self) -> None:
         self._pending_bytes = 0
+        self._inflating = asyncio.Lock()
 
     @contextlib.asynccontextmanager
     async def body(self, request: Request) -> AsyncIterator[bytes]:
-        if request.headers.get("content-encoding", "identity") != "identity":
-            raise HTTPException(415, "send the body uncompressed")
-        chunks, size = [], 0
+        encoding = request.headers.get("content-encoding", "identity").lower()
+        if encoding not in ("identity", "gzip"):
+            raise HTTPException(415, "send the body as gzip, or uncompressed")
+        if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+            raise _too_large()
+        size = 0
+
+        def count(more: int) -> None:
+            nonlocal size
+            size += more
+            self._pending_bytes += more
+            if size > MAX_BODY_BYTES:
+                raise _too_large()
+            if self._pending_bytes > MAX_PENDING_BYTES:
+                raise Backlog("too many writes are waiting; nothing was written, so try again")
+
         try:
-            async for chunk in request.stream():
+            chunks = []
+            async for chunk in _chunks(request):
+                count(len(chunk))
                 chunks.append(chunk)
-                size += len(chunk)
-                self._pending_bytes += len(chunk)
-                if size > MAX_BODY_BYTES:
-                    raise HTTPException(413, f"a body may have {MAX_BODY_BYTES} bytes; split it")
-                if self._pending_bytes > MAX_PENDING_BYTES:
-                    raise Backlog("too many writes are waiting; nothing was written, so try again")
-            yield b"".join(chunks)
-        except ClientDisconnect:
-            raise HTTPException(400, "the body was cut short") from None
+            body = b"".join(chunks)
+            del chunks
+            if encoding == "gzip":
+                async with self._inflating:
+                    body = await asyncio.to_thread(_gunzip, body)
+                count(len(body) - size)
+            yield body
         finally:
             self._pending_bytes -= size
+
+
+async def _chunks(request: Request) -> AsyncIterator[bytes]:
+    """A client that stalls would keep its share of the pending bytes for ever."""
+    stream = request.stream()
+    try:
+        while True:
+            async with asyncio.timeout(_SILENCE_S):
+                chunk = await anext(stream, None)
+            if chunk is None:
+                return
+            yield chunk
+    except ClientDisconnect:
+        raise HTTPException(400, "the body was cut short") from None
+    except TimeoutError:
+        raise HTTPException(408, f"nothing of the body came for {_SILENCE_S} seconds") from None

@@ -23,15 +23,14 @@ async def health() -> dict[str, str]:
 
 @router.get("/readyz")
 async def readiness(service: Service) -> dict[str, str]:
-    """503 until the streams are rebuilt from the log, and while the log is out of reach."""
-    if not service.pipeline.ready.is_set():
-        raise NotReady(service.pipeline.why_not_ready)
-    if not service.pipeline.log.reachable:
+    """503 until this replica's partitions are restored, and while the log is out of reach."""
+    service.replica.ownership.check()
+    if not service.replica.pipeline.log.reachable:
         raise NotReady("the broker has not answered for some seconds, so answers may be stale")
     return {"status": "ready"}
 
 
 @router.get("/metrics", response_class=Response)
 def metrics(service: Service) -> Response:
-    text = generate_latest(service.pipeline.state.metrics.registry)
+    text = generate_latest(service.replica.pipeline.state.metrics.registry)
     return Response(text, media_type=CONTENT_TYPE_LATEST)

@@ -75,7 +75,7 @@ def _no_point(name: str, id: str) -> NotFound:
 
 @router.get("/{id:text}", responses={200: content(LivePoint)})
 async def get_point(name: StreamName, id: str, service: Service) -> Response:
-    point = await service.pipeline.ask(lambda state: state.stream(name).point(id))
+    point = await service.replica.ask(name, lambda state: state.stream(name).point(id))
     if point is None:
         raise _no_point(name, id)
     return json_response(live_point(point))
@@ -83,7 +83,7 @@ async def get_point(name: StreamName, id: str, service: Service) -> Response:
 
 @router.delete("/{id:text}", status_code=204)
 async def delete_point(name: StreamName, id: str, service: Service) -> None:
-    await service.pipeline.ask(lambda state: state.stream(name).full_model("remove one"))
+    await service.replica.ask(name, lambda state: state.stream(name).full_model("remove one"))
     published = await service.writes.publish(name, lambda _: [Event(op="delete", id=id)])
     if not published.outcomes["deleted"]:
         raise _no_point(name, id)

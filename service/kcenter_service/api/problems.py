@@ -32,7 +32,7 @@ def problem(status: int, detail: str, row: int | None = None, field: str | None 
     return Response(body, status, headers, MEDIA_TYPE)
 
 
-async def _respond(request: Request, error: Exception) -> Response:
+async def respond(request: Request, error: Exception) -> Response:
     match error:
         case BadEvent():
             hint = "; send CSV as text/csv" if error.row == 0 and error.field is None else ""
@@ -49,12 +49,13 @@ async def _respond(request: Request, error: Exception) -> Response:
             response = problem(error.status_code, error.detail + "; see /docs" * routing)
             response.headers.update(error.headers or {})
             return response
-    if type(error) in _STATUS:
-        return problem(_STATUS[type(error)], str(error))
+    for kind, status in _STATUS.items():
+        if isinstance(error, kind):
+            return problem(status, str(error))
     return problem(500, "the service has a fault; its log has the details")
 
 
 def install(app: FastAPI) -> None:
     validation = ValidationError, RequestValidationError
     for kind in (*_STATUS, *validation, BadEvent, LogUnavailable, HTTPException, Exception):
-        app.add_exception_handler(kind, _respond)
+        app.add_exception_handler(kind, respond)

@@ -1,4 +1,4 @@
-"""Runs the pipeline and the HTTP server together, until one fails or they are told to stop."""
+"""Runs a replica and its HTTP server together, until one part fails or they are told to stop."""
 
 import asyncio
 import contextlib
@@ -10,17 +10,23 @@ from collections.abc import Callable, Iterator
 import uvicorn
 
 from kcenter_service.api.app import create_app
-from kcenter_service.api.guards import is_loopback
 from kcenter_service.api.wiring import Parts
+from kcenter_service.checkpoints.shelf import Shelf
+from kcenter_service.cluster.mirror import Mirror
+from kcenter_service.cluster.peers import Peers
+from kcenter_service.cluster.replica import Replica
+from kcenter_service.cluster.upkeep import keep_fresh, keep_time_moving
+from kcenter_service.cluster.writes import Writes
 from kcenter_service.log.base import Log
 from kcenter_service.log.kafka import KafkaLog
-from kcenter_service.log.kafka_writer import KafkaWriter
 from kcenter_service.log.sqlite import SqliteLog
-from kcenter_service.settings import Settings
+from kcenter_service.settings import Settings, revealed
+from kcenter_service.storage import storage_at
+from kcenter_service.streams.checkpointer import Checkpointer
+from kcenter_service.streams.ownership import Ownership
 from kcenter_service.streams.pipeline import Pipeline
-from kcenter_service.streams.state import State
+from kcenter_service.streams.state import Defaults, State
 from kcenter_service.streams.warm_up import warm_up
-from kcenter_service.streams.writes import Writes
 
 logger = logging.getLogger(__name__)
 
@@ -32,38 +38,53 @@ class _Http(uvicorn.Server):
         yield
 
 
-def _log_for(settings: Settings, wall: Callable[[], float]) -> Log:
-    if settings.kafka is None:
-        return SqliteLog(settings.data_dir, wall)
-    writer = KafkaWriter(settings.kafka, settings.topic, settings.partitions)
-    return KafkaLog(writer, settings.skip_lost_records)
+def listen(settings: Settings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    listener = socket.create_server((settings.host, settings.port), family=family, backlog=2048)
+    # Accepted connections inherit this. Without it each response waits for a delayed ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    return _first_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 class Server:
-    """Binds its port when it is made, so that `url` is known and a clash shows at once."""
-
-    def __init__(self, settings: Settings, wall: Callable[[], float] = time.time) -> None:
-        host, six = settings.host, ":" in settings.host
-        family = socket.AF_INET6 if six else socket.AF_INET
-        self._socket = socket.create_server((host, settings.port), family=family, backlog=2048)
-        # Accepted connections inherit this. Without it each response waits for a delayed ACK.
-        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.url = f"http://{f'[{host}]' if six else host}:{self._socket.getsockname()[1]}"
-        self.pipeline = Pipeline(_log_for(settings, wall), State(settings.defaults, wall))
-        self._writes = Writes(self.pipeline)
-        app = create_app(
-            Parts(self.pipeline, self._writes, lambda: self.stopping), is_loopback(host)
+    def __init__(
+        self, settings: Settings, listener: socket.socket, wall: Callable[[], float] = time.time
+    ) -> None:
+        self._socket, port = listener, listener.getsockname()[1]
+        self.url = settings.url(settings.host, port)
+        log: Log = SqliteLog(settings.data_dir, wall)
+        if settings.kafka is not None:
+            log = KafkaLog(settings.writer(), settings.own_url(port), settings.session_timeout)
+        defaults = Defaults(settings.defaults, settings.max_streams)
+        pipeline = self.pipeline = Pipeline(log, State(defaults, wall, settings.memory_budget))
+        storage = storage_at(settings.store or str(settings.data_dir))
+        shelf = Shelf(storage, log.name)
+        self._checkpointer = Checkpointer(pipeline, shelf, settings.checkpoint_interval)
+        ownership = Ownership(pipeline, self._checkpointer, settings.skip_lost_records)
+        token = revealed(settings.token)
+        peers = Peers(pipeline, ownership, settings.allowed_peers, token, settings.trust())
+        self.replica = Replica(pipeline, ownership, peers, Mirror(pipeline, ownership, peers))
+        self.parts = Parts(self.replica, Writes(self.replica), lambda: self.stopping)
+        config = uvicorn.Config(
+            create_app(self.parts, settings),
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=10,
+            ssl_certfile=settings.tls_cert,
+            ssl_keyfile=settings.tls_key,
         )
-        self._http = _Http(
-            uvicorn.Config(
-                app, lifespan="off", log_config=None, access_log=False, timeout_graceful_shutdown=10
-            )
-        )
-        if not is_loopback(host):
+        config.load()
+        self._http = _Http(config)
+        if token is None and not settings.on_loopback:
             logger.warning("anyone who can reach %s may read and change every stream", self.url)
 
     def stop(self) -> None:
-        """Finish the requests in progress, then return from `run`. Any thread may call this."""
+        """Finish the requests in progress, checkpoint, then return from `run`. For any thread."""
         self._http.should_exit = True
 
     @property
@@ -71,25 +92,40 @@ class Server:
         return self._http.should_exit
 
     async def _announce(self) -> None:
-        await self.pipeline.ready.wait()
+        await self.replica.ownership.ready.wait()
         logger.info("ready at %s (API docs at %s/docs)", self.url, self.url)
+        await asyncio.Future()
 
     async def run(self) -> None:
         with self._socket:
-            async with self.pipeline.opened():
+            async with self.pipeline.opened(), contextlib.aclosing(self.replica.peers):
                 await self.pipeline.on_writer(warm_up)
                 await self._serve()
 
     async def _serve(self) -> None:
-        pipeline = self.pipeline
+        replica = self.replica
         http = asyncio.create_task(self._http.serve([self._socket]))
-        loops = pipeline.consume(), pipeline.keep_fresh(), self._writes.keep_partitions_informed()
+        loops = (
+            replica.ownership.serve(),
+            self.pipeline.consume(),
+            replica.mirror.keep_following(),
+            self._checkpointer.keep_saving(),
+            self.parts.writes.keep_partitions_informed(),
+            keep_fresh(replica),
+            keep_time_moving(replica),
+            self._announce(),
+        )
         workers = [asyncio.create_task(loop) for loop in loops]
-        announcement = asyncio.create_task(self._announce())
         done, _ = await asyncio.wait([http, *workers], return_when=asyncio.FIRST_COMPLETED)
         self.stop()
-        for task in (announcement, *workers):
-            task.cancel()
-        await asyncio.wait([http, announcement, *workers])
+        failed = self._http.force_exit = any(task.done() for task in workers)
+        try:
+            if not failed:  # or the state may be half changed, and must not be saved
+                await replica.ownership.leave()
+        finally:
+            for task in workers:
+                task.cancel()
+            await asyncio.wait([http, *workers])
         for task in done:
-            task.result()
+            if (error := task.exception()) is not None:
+                raise _first_cause(error)

@@ -6,9 +6,12 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
-from kcenter_service.api.wiring import Service, StreamName, content, json_response
+from kcenter_service.api.wiring import Parts, Service, StreamName, content, json_response
+from kcenter_service.cluster.replica import patiently
+from kcenter_service.events.faults import Rejection
 from kcenter_service.events.settings import StreamSettings
-from kcenter_service.streams.rejections import Rejection
+from kcenter_service.streams.errors import NotReady
+from kcenter_service.streams.homes import Homes
 from kcenter_service.streams.state import State
 
 router = APIRouter(prefix="/v1/streams", tags=["streams"])
@@ -36,16 +39,35 @@ def _describe(state: State, name: str) -> StreamInfo:
     )
 
 
+async def describe_at_home(service: Parts, homes: Homes) -> list[StreamInfo]:
+    replica = service.replica
+    infos = await replica.ask(
+        None, lambda state: [_describe(state, name) for name in state.streams if name in homes]
+    )
+    if homes != replica.ownership.homes:
+        raise NotReady("the partitions have just moved")
+    return infos
+
+
 @router.get("")
 async def list_streams(service: Service) -> StreamList:
-    return await service.pipeline.ask(
-        lambda state: StreamList(streams=[_describe(state, name) for name in sorted(state.streams)])
-    )
+    replica = service.replica
+
+    async def gather() -> list[StreamInfo]:
+        own, others = replica.ownership.homes, replica.mirror.partitions
+        infos = await describe_at_home(service, own)
+        for url, partitions in (await replica.peers.owners_of(others)).items():
+            homes = Homes(own.partition_count, frozenset(partitions))
+            texts = await replica.peers.call(url, "streams", homes, list[str])
+            infos += map(StreamInfo.model_validate_json, texts)
+        return infos
+
+    return StreamList(streams=sorted(await patiently(gather), key=lambda info: info.name))
 
 
 @router.get("/{name}")
 async def get_stream(name: StreamName, service: Service) -> StreamInfo:
-    return await service.pipeline.ask(lambda state: _describe(state, name))
+    return await service.replica.ask(name, lambda state: _describe(state, name))
 
 
 @router.put(
@@ -83,4 +105,4 @@ async def get_rejected(name: StreamName, service: Service) -> Response:
             state.stream(name)
         return rejections
 
-    return json_response(RejectedList(await service.pipeline.ask(latest)))
+    return json_response(RejectedList(await service.replica.ask(name, latest)))

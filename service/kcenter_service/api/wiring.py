@@ -9,9 +9,9 @@ import msgspec
 from fastapi import Depends, Path, Request, Response
 
 from kcenter_service.api.intake import Intake
+from kcenter_service.cluster.replica import Replica
+from kcenter_service.cluster.writes import Writes
 from kcenter_service.events.schema import STREAM_NAME_PATTERN
-from kcenter_service.streams.pipeline import Pipeline
-from kcenter_service.streams.writes import Writes
 
 # Filled as routes are declared, and merged into the OpenAPI document.
 COMPONENTS: dict[str, Any] = {}
@@ -19,10 +19,12 @@ COMPONENTS: dict[str, Any] = {}
 
 @dataclass
 class Parts:
-    pipeline: Pipeline
+    replica: Replica
     writes: Writes
     stopping: Callable[[], bool]
     intake: Intake = field(default_factory=Intake)
+    # Apart, since the requests that fill the other may be waiting for a peer's.
+    peer_intake: Intake = field(default_factory=Intake)
     # One search with effort at a time: each takes a core, and a copy of its stream.
     searching: asyncio.Lock = field(default_factory=asyncio.Lock)
 

@@ -21,13 +21,17 @@ class Refused(CommandError):
 
 
 class StreamClient:
-    def __init__(self, url: str | None, stream: str) -> None:
+    def __init__(self, url: str | None, stream: str, token: str | None = None) -> None:
         here = f"127.0.0.1:{os.environ.get('KCENTER_PORT') or 8000}"
         url = url or os.environ.get("KCENTER_URL") or here
         self.url = (url if "://" in url else f"http://{url}").rstrip("/")
         # Dots are escaped too, or a name such as ".." would be read as a path.
         self._stream_url = f"{self.url}/v1/streams/{quote(stream, safe='').replace('.', '%2E')}"
-        self._http = httpx.Client(timeout=_PATIENCE_S)
+        token = token or os.environ.get("KCENTER_TOKEN") or os.environ.get("KCENTER_READ_TOKEN")
+        if token and not (token.isascii() and token.strip().isprintable()):
+            raise CommandError("the token may hold only printable ASCII characters")
+        headers = {"authorization": f"Bearer {token.strip()}"} if token else {}
+        self._http = httpx.Client(timeout=_PATIENCE_S, headers=headers)
 
     def close(self) -> None:
         self._http.close()

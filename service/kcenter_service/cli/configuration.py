@@ -1,9 +1,12 @@
 """Settings from the command line, with errors that a person can act on."""
 
 import argparse
+import contextlib
 import logging
 import os
+import ssl
 import tomllib
+from collections.abc import Iterator
 
 from pydantic import ValidationError
 from pydantic_settings import SettingsError
@@ -11,8 +14,20 @@ from pydantic_settings import SettingsError
 from kcenter_service.cli.errors import CommandError
 from kcenter_service.events.settings import explain
 from kcenter_service.settings import Settings
+from kcenter_service.storage import StorageUnavailable
 
 logger = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def usable_settings() -> Iterator[None]:
+    """For the first use of the files and places that settings name."""
+    try:
+        yield
+    except (ssl.SSLError, OSError) as error:
+        raise CommandError(f"cannot load a certificate or key; it must be PEM: {error}") from None
+    except StorageUnavailable as error:
+        raise CommandError(str(error)) from None
 
 
 def load_settings(arguments: argparse.Namespace) -> Settings:

@@ -36,16 +36,33 @@ def build_parser() -> argparse.ArgumentParser:
     serve.add_argument("--host", help="default: 127.0.0.1")
     serve.add_argument("--port", type=int, help="default: 8000")
     serve.add_argument(
-        "--data-dir", type=Path, metavar="DIR", help="for the embedded log (default: kcenter-data)"
+        "--data-dir", type=Path, metavar="DIR", help="for stored data (default: kcenter-data)"
+    )
+    serve.add_argument(
+        "--store", metavar="DIR|URL", help="keep checkpoints here instead, such as s3://BUCKET/PATH"
+    )
+    serve.add_argument(
+        "--memory-budget", metavar="SIZE", help="such as 4GiB (default: half of all)"
+    )
+    serve.add_argument("--log-format", choices=["text", "json"], help="default: text")
+    serve.add_argument(
+        "--allow-anonymous",
+        action="store_const",
+        const=True,
+        help="listen beyond loopback although KCENTER_TOKEN is not set",
     )
     serve.add_argument("--kafka", metavar="HOST:PORT", help="use Kafka, not the embedded log")
     _add_topic(serve)
     serve.add_argument("--partitions", type=int, help="of a topic that is created (default: 4)")
+    serve.add_argument("--advertise", metavar="URL", help="where other replicas find this one")
+    serve.add_argument(
+        "--peers", metavar="LIST", help="their networks or host names (default: loopback)"
+    )
     serve.add_argument(
         "--skip-lost-records",
         action="store_const",
         const=True,
-        help="start even though retention has removed the topic's first records",
+        help="go on even though the log has lost records that no checkpoint covers",
     )
 
     publish = commands.add_parser("publish", help="send a CSV file's rows to a stream")

@@ -20,6 +20,7 @@ from kcenter_service.events.schema import STREAM_NAME_RULE, Event, is_stream_nam
 from kcenter_service.events.settings import StreamSettings, explain
 from kcenter_service.events.times import read_times
 from kcenter_service.files import EventFile, FileError
+from kcenter_service.settings import revealed
 
 _STREAM_FLAGS = ("k", "epsilon", "outliers", "mode", "metric", "clock", "ttl", "timezone")
 
@@ -52,8 +53,8 @@ def _is_history(events: list[Event], ttl: float | None) -> bool:
 def _target(arguments: argparse.Namespace) -> HttpTarget | KafkaTarget:
     settings = load_settings(arguments)
     if arguments.url is None and settings.kafka is not None:
-        return KafkaTarget(settings.kafka, settings, arguments.stream)
-    return HttpTarget(arguments.url, arguments.stream)
+        return KafkaTarget(settings, arguments.stream)
+    return HttpTarget(arguments.url, arguments.stream, revealed(settings.token))
 
 
 def _send(file: EventFile, target: HttpTarget | KafkaTarget, given: dict[str, Any]) -> None:

@@ -5,9 +5,10 @@ import asyncio
 import gc
 import signal
 
-from kcenter_service.api.server import Server
-from kcenter_service.cli.configuration import load_settings
+from kcenter_service.api.server import Server, listen
+from kcenter_service.cli.configuration import load_settings, usable_settings
 from kcenter_service.cli.errors import CommandError
+from kcenter_service.cli.logs import set_up_logging
 from kcenter_service.log.base import LogBroken, LogUnavailable
 from kcenter_service.settings import Settings
 
@@ -17,11 +18,19 @@ _GC_THRESHOLD = 50_000
 
 
 def bind(settings: Settings) -> Server:
+    if not (settings.on_loopback or settings.token or settings.allow_anonymous):
+        raise CommandError(
+            f"on {settings.host}, others could read and change every stream. Set KCENTER_TOKEN, "
+            "or pass --allow-anonymous if the network is trusted"
+        )
+    set_up_logging(settings.log_format)
     try:
-        return Server(settings)
+        listener = listen(settings)
     except OSError as error:
         address = f"{settings.host}:{settings.port}"
         raise CommandError(f"cannot listen on {address} ({error}); try another --port") from None
+    with usable_settings():
+        return Server(settings, listener)
 
 
 def run_until_signalled(server: Server) -> None:

@@ -8,12 +8,13 @@ from typing import Any, TypeVar
 import msgspec
 
 from kcenter_service.cli.client import Refused, StreamClient
+from kcenter_service.cli.configuration import usable_settings
 from kcenter_service.cli.errors import CommandError
 from kcenter_service.events.control import Control
 from kcenter_service.events.routing import pack, route, to_records
 from kcenter_service.events.schema import Event
 from kcenter_service.log.base import LogBroken, LogUnavailable
-from kcenter_service.log.kafka_writer import MAX_RECORD_BYTES, KafkaWriter
+from kcenter_service.log.kafka_writer import MAX_RECORD_BYTES
 from kcenter_service.settings import Settings
 
 _REQUEST_BYTES = 8 << 20
@@ -22,8 +23,8 @@ Result = TypeVar("Result")
 
 
 class HttpTarget:
-    def __init__(self, url: str | None, stream: str) -> None:
-        self._client = StreamClient(url, stream)
+    def __init__(self, url: str | None, stream: str, token: str | None) -> None:
+        self._client = StreamClient(url, stream, token)
         self.sent = self.expired = 0
 
     def prepare(self, given: dict[str, Any], if_new: dict[str, Any]) -> bool:
@@ -57,10 +58,11 @@ class HttpTarget:
 
 
 class KafkaTarget:
-    def __init__(self, servers: str, settings: Settings, stream: str) -> None:
+    def __init__(self, settings: Settings, stream: str) -> None:
         self._stream = stream
         self._runner = asyncio.Runner()
-        self._writer = KafkaWriter(servers, settings.topic, settings.partitions)
+        with usable_settings():
+            self._writer = settings.writer()
         self._run(self._writer.open())
         self._partitions = self._run(self._writer.partitions())
         self.sent = self.expired = 0

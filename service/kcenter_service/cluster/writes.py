@@ -1,29 +1,31 @@
-"""Everything that the service itself writes to the log.
+"""What a stream's home writes to the log.
 
-A write is checked against the state, appended, and answered once the pipeline has read it back.
+A write is checked against the state, appended, and answered once the home has seen it applied.
 So it takes the same path as any other producer's event, and a query that follows sees it.
 """
 
 import asyncio
+import contextlib
 import logging
 import secrets
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
+from kcenter_service.cluster.publishing import prepare
+from kcenter_service.cluster.replica import Replica
+from kcenter_service.cluster.upkeep import INTERVAL_S
 from kcenter_service.events.control import Control
 from kcenter_service.events.faults import Faults
-from kcenter_service.events.routing import route, to_records
 from kcenter_service.events.schema import Event
 from kcenter_service.log.base import LogUnavailable, Outgoing
-from kcenter_service.streams.admission import admit
-from kcenter_service.streams.applier import RECEIPT_HEADER
-from kcenter_service.streams.errors import Backlog, Conflict, NotReady
-from kcenter_service.streams.pipeline import REFRESH_INTERVAL_S, Pipeline
-from kcenter_service.streams.state import Receipt, State
+from kcenter_service.streams.admission import check_room_for_stream
+from kcenter_service.streams.errors import Conflict, NotReady
+from kcenter_service.streams.receipts import RECEIPT_HEADER, Receipt
+from kcenter_service.streams.state import State
 
-MAX_LAG_RECORDS = 1_000_000
 _VISIBLE_WITHIN_S = 30
 
 logger = logging.getLogger(__name__)
@@ -35,16 +37,16 @@ class Published(NamedTuple):
     outcomes: Counter[str]
 
 
-def _missing_settings(state: State, partitions: list[int]) -> list[Outgoing]:
+def _missing_settings(replica: Replica, state: State) -> list[Outgoing]:
     """What partitions have yet to learn: a new one all, and any the shape that another inferred."""
-    records = []
+    records, homes = [], replica.ownership.homes
     for name, stream in state.streams.items():
-        if stream.in_conflict:
+        if stream.in_conflict or name not in homes:
             continue
         latest = stream.summary
         behind = [
             partition
-            for partition in partitions
+            for partition in state.offsets
             if (part := stream.parts.get(partition)) is None
             or (part.settings, part.fixed) != (latest.settings, latest.fixed)
         ]
@@ -57,44 +59,37 @@ def _missing_settings(state: State, partitions: list[int]) -> list[Outgoing]:
 
 
 class Writes:
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
+    def __init__(self, replica: Replica) -> None:
+        self._replica, self._log = replica, replica.pipeline.log
         # Changes to streams take turns, or one could bring back what another has just deleted.
         self._turn = asyncio.Lock()
 
     async def _write(self, records: Sequence[Outgoing]) -> Receipt:
-        token, receipts = secrets.token_hex(8).encode(), self._pipeline.state.receipts
+        token, receipts = secrets.token_hex(8).encode(), self._replica.pipeline.state.receipts
         marked = [r._replace(headers=[*r.headers, (RECEIPT_HEADER, token)]) for r in records]
         receipt = receipts[token] = Receipt()
         try:
-            offsets = await self._pipeline.log.append(marked)
-            await asyncio.wait_for(self._pipeline.applied(offsets), _VISIBLE_WITHIN_S)
-        except TimeoutError:
-            raise NotReady("the write is in the log, but has not been applied yet") from None
+            offsets = await self._log.append(marked)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_VISIBLE_WITHIN_S):
+                    await self._replica.applied(offsets)
         finally:
             del receipts[token]
+        if len(receipt) < len(records):
+            raise NotReady("the write is in the log, but has not been seen applied")
         return receipt
 
     async def publish(self, stream: str, read: Callable[[Faults], list[Event]]) -> Published:
         """Write all the events that `read` gives or, if one is bad, none."""
-        pipeline = self._pipeline
-
-        def prepare(state: State) -> tuple[int, int, list[Outgoing]]:
-            if pipeline.lag > MAX_LAG_RECORDS:
-                raise Backlog(f"{pipeline.lag} records wait to be applied; try again shortly")
-            events = read(faults := Faults())
-            holders, expired = admit(state, stream, events, faults)
-            routed = route(events, pipeline.partitions, holders)
-            return len(events), expired, to_records(routed, stream, pipeline.log.max_record_bytes)
-
-        count, expired, records = await pipeline.ask(prepare)
+        count, expired, records = await prepare(self._replica, stream, read)
         if not count:
             return Published(0, 0, Counter())
         receipt = await self._write(records)
-        if receipt.faults:
+        if receipt.fault:
             raise Conflict(
-                f"the stream changed while this request was written, and {len(receipt.faults)} of "
-                f"its events were rejected ({receipt.faults[0]}); any others were applied"
+                f"the stream changed while this request was written, and "
+                f"{receipt.outcomes['rejected']} of its events were rejected ({receipt.fault}); "
+                "any others were applied"
             )
         return Published(count, expired, receipt.outcomes)
 
@@ -102,6 +97,7 @@ class Writes:
         """Change the given settings and keep the others. True if the stream is new."""
 
         def plan(state: State) -> tuple[bool, Control]:
+            check_room_for_stream(state, stream)
             current = state.summary(stream)
             settings = current.reconfigured(update).model_dump()
             revision = max(time.time_ns(), current.revision + 1)
@@ -110,42 +106,36 @@ class Writes:
             )
 
         async with self._turn:
-            new, control = await self._pipeline.ask(plan)
-            receipt = await self._write(control.records(self._pipeline.partitions))
-        if receipt.faults:
-            raise Conflict(str(receipt.faults[0]))
+            new, control = await self._replica.ask(stream, plan)
+            receipt = await self._write(control.records(self._log.partitions))
+        if receipt.fault:
+            raise Conflict(receipt.fault)
         return new
 
     async def delete(self, stream: str) -> None:
         async with self._turn:
-            await self._pipeline.ask(lambda state: state.stream(stream))
-            await self._write(Control("delete", stream).records(self._pipeline.partitions))
+            await self._replica.ask(stream, lambda state: state.stream(stream))
+            await self._write(Control("delete", stream).records(self._log.partitions))
 
     async def keep_partitions_informed(self) -> None:
-        """Once the log is read to its end, and from then on, give every partition the settings.
-
-        The server's defaults go into the log too, or changing them would rewrite the past.
-        """
-        pipeline, informed = self._pipeline, set[int]()
-        await pipeline.applied(dict(pipeline.log.end_offsets))
-        defaults = Control("defaults", settings=pipeline.state.defaults.model_dump())
-
-        def plan() -> list[Outgoing]:
-            state, partitions = pipeline.state, pipeline.partitions
-            new = [p for p in partitions if p not in informed and not state.has_current_defaults(p)]
-            return defaults.records(new) + _missing_settings(state, partitions)
-
         while True:
+            await asyncio.sleep(INTERVAL_S)
             try:
-                async with self._turn:
-                    partitions = pipeline.partitions
-                    # Behind the log, a partition may lack a stream only because it read the
-                    # stream's deletion first.
-                    await pipeline.applied(dict(pipeline.log.end_offsets))
-                    if records := await pipeline.on_writer(plan):
-                        await self._write(records)
-                informed.update(partitions)
-                pipeline.ready.set()
-            except (LogUnavailable, NotReady) as error:
+                with contextlib.suppress(NotReady, TimeoutError):
+                    await self._inform()
+            except LogUnavailable as error:
                 logger.warning("could not write stream settings, will try again: %s", error)
-            await asyncio.sleep(REFRESH_INTERVAL_S)
+
+    async def _inform(self) -> None:
+        replica = self._replica
+        plan = partial(_missing_settings, replica)
+        replica.check()
+        if await replica.pipeline.on_writer(partial(plan, replica.pipeline.state)):
+            async with self._turn:
+                # Behind the log, a partition may lack a stream only because it read the
+                # stream's deletion first.
+                async with asyncio.timeout(_VISIBLE_WITHIN_S):
+                    await replica.mirror.refresh()
+                    await replica.applied(replica.end_offsets)
+                if records := await replica.ask(None, plan):
+                    await self._write(records)

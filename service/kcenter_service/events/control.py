@@ -16,15 +16,18 @@ from kcenter_service.log.base import LogBroken, Outgoing
 CONTROL_HEADER = "kcenter-control"  # its value is the format's version
 FORMAT_VERSION = b"1"
 
+StreamName = Annotated[str, msgspec.Meta(pattern=rf"^{STREAM_NAME_PATTERN}\Z")]
+
 
 class Control(msgspec.Struct, omit_defaults=True):
     """`create` acts only on an unknown stream; `defaults` serve streams that events create."""
 
     op: Literal["configure", "create", "delete", "defaults"]
-    stream: Annotated[str, msgspec.Meta(pattern=rf"^{STREAM_NAME_PATTERN}\Z")] = DEFAULT_STREAM
+    stream: StreamName = DEFAULT_STREAM
     settings: dict[str, Any] = {}
     revision: int = 0  # of two `configure` records, the higher one wins in any order
     fixed: bool = False  # some partition has had points, so none may change the shape
+    max_streams: int | None = None  # with `defaults`: past this many, events create no more
 
     def records(self, partitions: Iterable[int]) -> list[Outgoing]:
         value, headers = msgspec.json.encode(self), [(CONTROL_HEADER, FORMAT_VERSION)]

@@ -90,10 +90,12 @@ def key_text(key: bytes | None) -> str | None:
         return None
 
 
-def decode_records(records: Sequence[Record]) -> Decoded:
-    with contextlib.suppress(*BAD_JSON):  # the usual batch: one good event in each record
-        usual = list(map(_decode_one, [record.value or b"" for record in records]))
-        return Decoded(usual, Faults(), np.arange(len(usual)), np.full(len(usual), WHOLE_RECORD))
+def decode_records(records: Sequence[Record], most_bytes: int) -> Decoded:
+    values = [record.value or b"" for record in records]
+    if max(map(len, values)) <= most_bytes:
+        with contextlib.suppress(*BAD_JSON):  # the usual batch: one good event in each record
+            usual, count = list(map(_decode_one, values)), len(values)
+            return Decoded(usual, Faults(), np.arange(count), np.full(count, WHOLE_RECORD))
     events: list[Event] = []
     faults = Faults()
     counts = np.ones(len(records), np.int64)
@@ -103,6 +105,10 @@ def decode_records(records: Sequence[Record]) -> Decoded:
             if (id := key_text(record.key)) is None:
                 faults.add(len(events), "id", "a tombstone needs the id as its key, in UTF-8")
             events.append(Event(op="delete", id=id))
+            continue
+        if len(value) > most_bytes:
+            faults.add(len(events), None, f"the record has over {most_bytes} bytes, decompressed")
+            events.append(Event())
             continue
         try:
             events.append(_decode_one(value))

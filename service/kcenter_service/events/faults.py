@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from kcenter.arrays import Mask
@@ -16,6 +17,20 @@ class Fault(NamedTuple):
         return f"{self.field}: {self.reason}" if self.field else self.reason
 
 
+class Rejection(msgspec.Struct):
+    """An event that broke a rule. `row` is its place in a record that holds several."""
+
+    stream: str
+    partition: int
+    offset: int
+    row: int | None
+    time: float
+    field: str | None
+    reason: str
+    event: str
+
+
+TOO_MANY_STREAMS = Fault("stream", "is new, and there are max_streams already; delete some first")
 BAD_STREAM_NAME = Fault("stream", STREAM_NAME_RULE)
 
 

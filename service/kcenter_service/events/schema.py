@@ -8,6 +8,7 @@ import msgspec
 DEFAULT_STREAM = "default"
 STREAM_NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}"
 STREAM_NAME_RULE = "must be a letter or digit, then up to 127 letters, digits, '.', '_' or '-'"
+MAX_BODY_BYTES = 32 << 20  # of a request or a record, decompressed
 MAX_DIMENSION = 16_384
 MAX_LABEL_CHARACTERS = 1_024
 MAX_PAYLOAD_BYTES = 256 * 1024

@@ -1,7 +1,8 @@
 """Applies the rules for events to one stream's batch, a column at a time."""
 
 import re
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from kcenter_service.events.event_clock import EventClock
 from kcenter_service.events.faults import Faults
 from kcenter_service.events.positions import infer_shape, read_positions
 from kcenter_service.events.schema import (
+    MAX_DIMENSION,
     MAX_LABEL_CHARACTERS,
     MAX_PAYLOAD_BYTES,
     MAX_PAYLOAD_DEPTH,
@@ -24,6 +26,7 @@ from kcenter_service.events.settings import StreamSettings
 from kcenter_service.events.times import floats, read_times
 
 _OPS = {op.name.lower(): op.value for op in Op}
+_SLICE_NUMBERS = 1 << 22
 _JSON_STRING = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"')
 
 
@@ -110,7 +113,7 @@ def _select(values: list[Any], valid: Mask, faults: Faults) -> list[Any]:
     return [value for value, keep in zip(values, valid, strict=True) if keep] if faults else values
 
 
-def validate(
+def _validate(
     events: list[Event],
     record_times: Floats,
     settings: StreamSettings,
@@ -177,6 +180,30 @@ def validate(
         groups=_select(groups, valid, faults) if grouped else None,
         payloads=payloads and _select(payloads, valid, faults),
     )
+
+
+def validate_in_slices(
+    events: list[Event],
+    record_times: Floats,
+    settings: StreamSettings,
+    clock: EventClock,
+    faults: Faults,
+) -> Iterator[Valid]:
+    """Adds to `faults`, and yields the other events, if there are any.
+
+    A short event takes a whole row of coordinates, so only so many are laid out at a time.
+    """
+    start, known = 0, sorted(faults)
+    while start < len(events):
+        stop = start + _SLICE_NUMBERS // (settings.dimension or MAX_DIMENSION)
+        earlier = known[bisect_left(known, start) : bisect_left(known, stop)]
+        own = Faults({index - start: faults[index] for index in earlier})
+        valid = _validate(events[start:stop], record_times[start:stop], settings, clock, own)
+        faults.update({start + index: fault for index, fault in own.items()})
+        if len(valid.indices):
+            settings, clock = valid.settings, valid.clock
+            yield valid._replace(indices=start + valid.indices)
+        start = stop
 
 
 def by_stream(events: list[Event], default: str) -> dict[str, Sequence[int]]:

@@ -1,179 +1,177 @@
-"""A Kafka topic as the log: every partition, from its first offset.
+"""A Kafka topic as the log, shared with other replicas through the consumer group.
 
-The group's committed offsets never decide where to read. They show lag to Kafka's tools, and mark
-how far rejected events have been copied, so that a rebuild does not copy them all again.
+The group's committed offsets never decide where to read: a partition stays paused until its owner
+has a state for it, and resumes where that state ends.
 """
 
 import asyncio
 import contextlib
-import logging
-import time
 from collections.abc import Sequence
 
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
-from aiokafka.errors import KafkaError
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 
-from kcenter_service.log.base import Batch, LogBroken, LogUnavailable, Outgoing
-from kcenter_service.log.kafka_writer import MAX_RECORD_BYTES, KafkaWriter, reaching, stop_client
+from kcenter_service.log.base import (
+    HANDOVER_S,
+    Batch,
+    LogUnavailable,
+    Outgoing,
+    Owner,
+    Record,
+)
+from kcenter_service.log.kafka_access import stop_client
+from kcenter_service.log.kafka_fetch import Fetcher, unreadable
+from kcenter_service.log.kafka_group import Group
+from kcenter_service.log.kafka_rejected import RejectedCopies
+from kcenter_service.log.kafka_writer import MAX_RECORD_BYTES, KafkaWriter
 
-_BATCH_RECORDS = 10_000
-_COMMIT_INTERVAL_S = 2
-_SILENCE_S = 10
-_CREATE_TIME = 0  # a record's `timestamp_type`
-
-logger = logging.getLogger(__name__)
+_PROBE_TIMEOUT_S = 10
+_SURVEY_INTERVAL_S = 1
 
 
-class KafkaLog:
+class KafkaLog(ConsumerRebalanceListener):  # type: ignore[misc]
     max_record_bytes = MAX_RECORD_BYTES
+    shared = True
 
-    def __init__(self, writer: KafkaWriter, skip_lost_records: bool) -> None:
-        self._writer = writer
-        self._skip_lost_records = skip_lost_records
+    def __init__(self, writer: KafkaWriter, url: str, session_s: float) -> None:
+        self.name = writer.topic
+        self._writer, self._url, self._session_s = writer, url, session_s
         self._resources = contextlib.AsyncExitStack()
-        self._positions: dict[TopicPartition, int] = {}
-        self._copied: dict[int, int] = {}
-        self._copy_failed: set[int] = set()
-        self._unreported: list[Batch] = []
+        self._probing = asyncio.Lock()
+        self.partitions: list[int] = []
         self.end_offsets: dict[int, int] = {}
 
     async def open(self) -> None:
+        access = self._writer.access
+        options = access.options | {
+            "enable_auto_commit": False,
+            "auto_offset_reset": "none",
+            "isolation_level": "read_committed",
+            # A fetch that waits on idle partitions holds up the next one for the busy.
+            "fetch_max_wait_ms": 100,
+        }
         async with contextlib.AsyncExitStack() as resources:
             await self._writer.open()
             resources.push_async_callback(self._writer.close)
             self._consumer = AIOKafkaConsumer(
-                bootstrap_servers=self._writer.servers,
-                group_id=self._writer.topic,
-                enable_auto_commit=False,
-                auto_offset_reset="none",
-                isolation_level="read_committed",
-                metadata_max_age_ms=5000,
-                # A fetch that waits on idle partitions holds up the next one for the busy.
-                fetch_max_wait_ms=100,
+                group_id=self.name,
+                session_timeout_ms=int(self._session_s * 1000),
+                heartbeat_interval_ms=int(self._session_s * 100),
+                rebalance_timeout_ms=int((HANDOVER_S + self._session_s) * 1000),
+                **options,
             )
-            resources.push_async_callback(stop_client, self._consumer)
-            with reaching(self._writer.servers):
-                await self._consumer.start()
-                await self._add_partitions()
-            resources.push_async_callback(self._commit)
-            resources.callback(asyncio.create_task(self._keep_committing()).cancel)
+            self._probe = AIOKafkaConsumer(**options)  # looks at partitions without moving them
+            for client in (self._probe, self._consumer):
+                resources.push_async_callback(stop_client, client)
+                with access.reaching():
+                    await client.start()
+            self._fetcher = Fetcher(self._consumer, self.name)
+            self._group = Group(self._consumer, self._writer, self._url, self._session_s)
+            self._rejected = RejectedCopies(self._writer, self._group)
+            self.partitions = await self._writer.partitions()
+            resources.push_async_callback(self._group.commit)
             self._resources = resources.pop_all()
 
     async def close(self) -> None:
         await self._resources.aclose()
 
+    async def serve(self, owner: Owner) -> None:
+        self._owner = owner
+        self._consumer.subscribe([self.name], listener=self)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._group.keep_confirming())
+            tasks.create_task(self._rejected.keep_flushing())
+            tasks.create_task(self._keep_surveying())
+
+    async def on_partitions_revoked(self, revoked: set[TopicPartition]) -> None:
+        self._fetcher.stop_all()
+        await self._owner.revoked()
+        await self._group.commit()
+        self._group.assign(set())
+
+    def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
+        """It must not await: records would flow meanwhile, and heartbeats would not."""
+        numbers = {partition.partition for partition in assigned}
+        self._fetcher.stop_all()
+        self._group.assign(numbers)
+        self._learn_of(*numbers, *self._consumer.partitions_for_topic(self.name) or ())
+        self.end_offsets = {}
+        self._owner.assigned(numbers)
+
+    def _learn_of(self, *partitions: int) -> None:
+        self.partitions = list(range(max([*self.partitions, *partitions]) + 1))
+
+    async def _keep_surveying(self) -> None:
+        """Fetches say nothing of added partitions, nor of how far a paused one has grown."""
+        while True:
+            await asyncio.sleep(_SURVEY_INTERVAL_S)
+            with contextlib.suppress(LogUnavailable), self._writer.access.reaching():
+                async with asyncio.timeout(_PROBE_TIMEOUT_S):
+                    self._learn_of(*await self._writer.partitions())
+                    owned = [TopicPartition(self.name, number) for number in self.end_offsets]
+                    ends = await self._probe.end_offsets(owned)
+                self._note_ends({partition.partition: end for partition, end in ends.items()})
+
+    def _note_ends(self, ends: dict[int, int]) -> None:
+        for number in ends.keys() & self.end_offsets.keys():
+            self.end_offsets[number] = max(self.end_offsets[number], ends[number])
+
     @property
     def reachable(self) -> bool:
-        heard_ms = (
-            self._consumer.last_poll_timestamp(p) or self._assigned_ms for p in self._positions
-        )
-        return bool(time.time() - min(heard_ms) / 1000 < _SILENCE_S)
+        return self._group.current
 
-    async def _add_partitions(self) -> None:
-        known = [TopicPartition(self._writer.topic, p) for p in await self._writer.partitions()]
-        added = [partition for partition in known if partition not in self._positions]
-        if not added:
-            return
-        starts = await self._consumer.beginning_offsets(added)
-        ends = await self._consumer.end_offsets(added)
-        for partition in added:
-            self._check_start(partition, starts[partition])
-            committed = await self._consumer.committed(partition) or 0
-            self._copied[partition.partition] = min(committed, ends[partition])
-        # Nothing awaits from here on, so no fetch can start from a position that is not ours.
-        self._positions |= starts
-        self.end_offsets |= {partition.partition: end for partition, end in ends.items()}
-        self._assigned_ms = time.time() * 1000
-        self._consumer.assign(list(self._positions))
-        for partition, position in self._positions.items():
-            self._consumer.seek(partition, position)
-        self._unreported = [Batch(p.partition, (), start) for p, start in starts.items()]
+    @property
+    def may_answer(self) -> bool:
+        return self._group.current or self._group.alone_in_an_outage(self.partitions)
 
-    def _check_start(self, partition: TopicPartition, start: int) -> None:
-        loss = f"{partition.topic} partition {partition.partition} lacks its first {start} records"
-        if start and not self._skip_lost_records:
-            raise LogBroken(
-                f"{loss}, so points and stream settings may be missing. Set retention.ms=-1 on "
-                "the topic; to go on without those records, pass --skip-lost-records"
-            )
-        if start:
-            logger.warning("%s; going on without them", loss)
+    async def owners(self) -> dict[int, str]:
+        return {partition: url for partition, (_, url) in (await self._writer.committed()).items()}
 
-    async def _fetch(self) -> dict[TopicPartition, list[ConsumerRecord]]:
-        """An error in `getmany` drops records whose positions have moved: seek back, or stop."""
-        try:
-            return dict(await self._consumer.getmany(timeout_ms=250, max_records=_BATCH_RECORDS))
-        except UnicodeDecodeError:
-            for partition, position in self._positions.items():
-                self._consumer.seek(partition, position)
-            return {partition: await self._fetch_singly(partition) for partition in self._positions}
+    async def extent(self, number: int) -> range:
+        await self._group.confirmed.wait()
+        partition = TopicPartition(self.name, number)
+        with self._writer.access.reaching():
+            async with asyncio.timeout(_PROBE_TIMEOUT_S):
+                start = (await self._probe.beginning_offsets([partition]))[partition]
+                end = (await self._probe.end_offsets([partition]))[partition]
+        self.end_offsets[number] = end
+        self._group.offsets[number] = min(self._group.offsets.get(number, 0), end)
+        return range(start, end)
 
-    async def _fetch_singly(self, partition: TopicPartition) -> list[ConsumerRecord]:
-        """Step over records with a header name that is not UTF-8, which the broker lets in.
-
-        aiokafka cannot unpack one, nor those after it in the same producer's batch. Each becomes
-        a note that is no event, so it is rejected like any other bad record.
-        """
-        records: list[ConsumerRecord] = []
-        end = self._consumer.last_stable_offset(partition) or 0
-        while (
-            len(records) < _BATCH_RECORDS and (at := await self._consumer.position(partition)) < end
-        ):
+    async def record_at(self, number: int, offset: int) -> Record:
+        partition = TopicPartition(self.name, number)
+        async with self._probing:
+            self._probe.assign([partition])
+            self._probe.seek(partition, offset)
             try:
-                fetched = await self._consumer.getmany(partition, timeout_ms=500, max_records=1)
-            except UnicodeDecodeError:
-                note = b"unreadable: a header name in this record's batch is not UTF-8"
-                records.append(
-                    ConsumerRecord(*partition, at, 0, _CREATE_TIME, None, note, 0, 0, 0, ())
-                )
-                self._consumer.seek(partition, at + 1)
-                continue
-            if not fetched:
-                break
-            records += fetched[partition]
-        return records
+                with self._writer.access.reaching():
+                    async with asyncio.timeout(_PROBE_TIMEOUT_S):
+                        try:
+                            record: Record = await self._probe.getone(partition)
+                        except UnicodeDecodeError:
+                            record = unreadable(partition, offset)
+            finally:
+                self._probe.pause(partition)
+        return record
+
+    def resume(self, partition: int, offset: int) -> None:
+        self._fetcher.resume(partition, offset)
+
+    def pause(self, partition: int) -> None:
+        self._fetcher.stop(partition)
 
     async def read(self) -> list[Batch]:
-        try:
-            with contextlib.suppress(LogUnavailable), reaching(self._writer.servers):
-                await self._add_partitions()
-            fetched = await self._fetch()
-        except KafkaError as error:
-            raise LogBroken(f"cannot read {self._writer.topic} any further: {error!r}") from error
-        batches, self._unreported = self._unreported, []
-        for partition, before in self._positions.items():
-            number, position = partition.partition, await self._consumer.position(partition)
-            stable = self._consumer.last_stable_offset(partition) or 0
-            self.end_offsets[number] = max(self.end_offsets[number], stable, position)
-            if position != before:
-                self._positions[partition] = position
-                records = fetched.get(partition, [])
-                producer_timed = bool(records) and records[-1].timestamp_type == _CREATE_TIME
-                batches.append(Batch(number, records, position, producer_timed))
+        batches = await self._fetcher.read(self._owner.lost_place)
+        self._note_ends(self._fetcher.known_ends())
         return batches
 
     async def append(self, records: Sequence[Outgoing]) -> dict[int, int]:
-        return await self._writer.send(self._writer.topic, records)
+        return await self._writer.send(self.name, records)
 
     async def set_aside(self, batch: Batch, rejected: Sequence[tuple[int, Outgoing]]) -> None:
-        copied = self._copied[batch.partition]
-        try:
-            if fresh := [copy for offset, copy in rejected if offset >= copied]:
-                await self._writer.send(self._writer.rejected_topic, fresh)
-        except LogUnavailable as error:
-            logger.error("rejected events will be copied at the next start: %s", error)
-            self._copy_failed.add(batch.partition)
-        if batch.partition not in self._copy_failed:
-            self._copied[batch.partition] = max(copied, batch.next_offset)
+        await self._rejected.add(batch, rejected)
 
-    async def _keep_committing(self) -> None:
-        while True:
-            await asyncio.sleep(_COMMIT_INTERVAL_S)
-            await self._commit()
+    async def flush_rejected(self) -> None:
+        await self._rejected.flush()
 
-    async def _commit(self) -> None:
-        offsets = {TopicPartition(self._writer.topic, p): at for p, at in self._copied.items()}
-        # A missed commit only means that some rejected events may be copied twice.
-        with contextlib.suppress(KafkaError, TimeoutError):
-            async with asyncio.timeout(_COMMIT_INTERVAL_S):
-                await self._consumer.commit(offsets)
+    async def trim(self, partition: int, before: int) -> None:
+        """The topic's retention is the operator's to set."""

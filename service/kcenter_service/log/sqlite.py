@@ -10,9 +10,19 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from kcenter_service.log.base import Batch, Headers, LogBroken, LogUnavailable, Outgoing
+from kcenter_service.log.base import (
+    Batch,
+    Headers,
+    LogBroken,
+    LogUnavailable,
+    Outgoing,
+    Owner,
+    Record,
+)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # as version 1, but its first records may have been trimmed
+_FIRST_OFFSET = 1
+_TRIM_BYTES = 4 << 20  # at a time, because appends wait meanwhile
 _BATCH_BYTES = 2 << 20
 _SCHEMA = f"""
 BEGIN;
@@ -40,7 +50,9 @@ class _Row(NamedTuple):
 
 class SqliteLog:
     max_record_bytes = 900 << 20  # SQLite's own limit is 1e9
-    reachable = True
+    name = "embedded"
+    shared = False
+    reachable = may_answer = True
 
     def __init__(self, directory: Path, wall: Callable[[], float]) -> None:
         self._path = directory / "log.sqlite"
@@ -48,6 +60,8 @@ class SqliteLog:
         self._thread = ThreadPoolExecutor(1, "kcenter-sqlite")
         self._appended = asyncio.Event()
         self._next_offset = self._end_offset = 0
+        self._paused = True
+        self.partitions = [0]
         self._latest: list[_Row] = []  # a reader that keeps up need not ask the database
 
     @property
@@ -76,11 +90,13 @@ class SqliteLog:
             # The exclusive lock lasts as long as the connection, and keeps a second service out.
             db.executescript(
                 "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL;"
-                "PRAGMA synchronous = FULL; BEGIN EXCLUSIVE; COMMIT;"
+                "PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST; BEGIN EXCLUSIVE; COMMIT;"
             )
             (version,) = db.execute("PRAGMA user_version").fetchone()
             if version == 0:
                 db.executescript(_SCHEMA)
+            elif version == 1:
+                db.executescript(f"PRAGMA user_version = {FORMAT_VERSION}")
             elif version != FORMAT_VERSION:
                 raise LogBroken(f"{self._path} has format {version}; upgrade kcenter to read it")
             (self._end_offset,) = db.execute(
@@ -92,28 +108,50 @@ class SqliteLog:
         await self._run(self._db.close)
         self._thread.shutdown()
 
+    async def serve(self, owner: Owner) -> None:
+        owner.assigned({0})
+        await asyncio.Future()
+
+    async def owners(self) -> dict[int, str]:
+        return {}
+
+    async def extent(self, partition: int) -> range:
+        first = await self._run(lambda: self._select(0, most_bytes=0))
+        trimmed = first and first[0].offset > _FIRST_OFFSET
+        return range(first[0].offset if trimmed else 0, self._end_offset)
+
+    async def record_at(self, partition: int, offset: int) -> Record:
+        return (await self._run(lambda: self._select(offset, most_bytes=0)))[0]
+
+    def resume(self, partition: int, offset: int) -> None:
+        self._next_offset, self._paused = offset, False
+        self._appended.set()
+
+    def pause(self, partition: int) -> None:
+        self._paused = True
+
     async def read(self) -> list[Batch]:
-        if self._next_offset >= self._end_offset:
+        if self._paused or self._next_offset >= self._end_offset:
             self._appended.clear()
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(0.25):
                     await self._appended.wait()
-        if self._next_offset >= self._end_offset:
+        if self._paused or self._next_offset >= self._end_offset:
             return []
         rows, self._latest = self._latest, []
         if not rows or rows[0].offset != self._next_offset:
-            rows = await self._run(self._select)
+            rows = await self._run(lambda: self._select(self._next_offset, _BATCH_BYTES))
         self._next_offset = rows[-1].offset + 1
-        return [Batch(0, rows, self._next_offset)]
+        return [Batch(0, rows, self._next_offset, checked=True)]
 
-    def _select(self) -> list[_Row]:
+    def _select(self, start: int, most_bytes: int) -> list[_Row]:
         rows, size = [], 0
         query = "SELECT * FROM records WHERE offset >= ? ORDER BY offset"
-        with contextlib.closing(self._db.execute(query, (self._next_offset,))) as cursor:
+        with contextlib.closing(self._db.execute(query, (start,))) as cursor:
             for offset, time_ms, key, value, headers in cursor:
                 rows.append(_Row(offset, time_ms, key, value, msgspec.msgpack.decode(headers)))
                 size += len(value or b"") + len(headers)
-                if size >= _BATCH_BYTES:
+                if size >= most_bytes:
                     break
         return rows
 
@@ -138,3 +176,22 @@ class SqliteLog:
 
     async def set_aside(self, batch: Batch, rejected: Sequence[tuple[int, Outgoing]]) -> None:
         """Only requests write to this log, and each learns of its own rejections."""
+
+    async def flush_rejected(self) -> None:
+        """None were set aside."""
+
+    async def trim(self, partition: int, before: int) -> None:
+        try:
+            while await self._run(lambda: self._trim_some(before)):
+                pass
+        except sqlite3.Error as error:
+            raise LogUnavailable(f"cannot trim the embedded log: {error}") from None
+
+    def _trim_some(self, before: int) -> bool:
+        query = "SELECT offset, length(value) FROM records WHERE offset < ? ORDER BY offset"
+        last, size = None, 0
+        with contextlib.closing(self._db.execute(query, (before,))) as cursor:
+            while size < _TRIM_BYTES and (row := cursor.fetchone()):
+                last, size = row[0], size + (row[1] or 0)
+        with self._db:
+            return self._db.execute("DELETE FROM records WHERE offset <= ?", (last,)).rowcount > 0

@@ -1,31 +1,38 @@
 """Checks a request's events against the state, before any of them is written."""
 
 import math
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from kcenter import DynamicKCenter
-from kcenter_service.events.faults import BAD_STREAM_NAME, Faults
-from kcenter_service.events.schema import Event, is_stream_name
+from kcenter_service.events.faults import TOO_MANY_STREAMS, Fault, Faults
+from kcenter_service.events.schema import Event
 from kcenter_service.events.times import PER_SECOND
-from kcenter_service.events.validate import Valid, by_stream, validate
-from kcenter_service.streams.errors import BadEvent
+from kcenter_service.events.validate import Valid, validate_in_slices
+from kcenter_service.streams.errors import Backlog, Conflict
+from kcenter_service.streams.part import Part
 from kcenter_service.streams.state import State
-from kcenter_service.streams.stream import Part
 
 
-class Admitted(NamedTuple):
-    holders: dict[tuple[str | None, str], int]  # the partition of each stream and id that is live
-    expired_on_arrival: int
+class Admitted(msgspec.Struct):
+    """The verdict on one stream's share of a request."""
+
+    faults: dict[int, Fault]  # the first, if there is any
+    holders: dict[str, int]  # the partition of each id that is live
+    expired_on_arrival: int = 0
+    stamps: dict[int, float] = {}  # timestamps to write into events
 
 
-def _stamp_renewals(events: list[Event], stream: Part) -> None:
-    """Write the stream's event time into them, since their partition's own may be behind it."""
+def _stamp_renewals(events: list[Event], stream: Part) -> dict[int, float]:
+    """Give them the stream's event time, since their partition's own may be behind it."""
+    stamps = {}
     if stream.settings.clock == "event" and stream.clock.now > -math.inf:
-        for event in events:
+        now = stream.clock.now * PER_SECOND[stream.settings.time_unit or "s"]
+        for index, event in enumerate(events):
             if event.op == "renew" and event.timestamp is None:
-                event.timestamp = stream.clock.now * PER_SECOND[stream.settings.time_unit or "s"]
+                event.timestamp = stamps[index] = now
+    return stamps
 
 
 def _holders(state: State, name: str, valid: Valid) -> dict[str, int]:
@@ -41,22 +48,21 @@ def _holders(state: State, name: str, valid: Valid) -> dict[str, int]:
     }
 
 
-def admit(state: State, default: str, events: list[Event], faults: Faults) -> Admitted:
-    """Raises for the first bad event."""
-    holders: dict[tuple[str | None, str], int] = {}
-    expired, wall = 0, state.wall()
-    for name, indices in by_stream(events, default).items():
-        if not is_stream_name(name):
-            faults.setdefault(indices[0], BAD_STREAM_NAME)
-            continue
-        own, own_faults, stream = [events[i] for i in indices], Faults(), state.summary(name)
-        _stamp_renewals(own, stream)
-        valid = validate(own, np.full(len(own), wall), stream.settings, stream.clock, own_faults)
-        for index, fault in own_faults.items():
-            faults.setdefault(indices[index], fault)
-        expired += int(np.count_nonzero(valid.expired_on_arrival(wall)))
-        for id, partition in _holders(state, name, valid).items():
-            holders[name, id] = holders[None if name == default else name, id] = partition
-    if faults:
-        raise BadEvent(min(faults), faults[min(faults)])
-    return Admitted(holders, expired)
+def check_room_for_stream(state: State, name: str) -> None:
+    if name not in state.streams and len(state.streams) >= (state.defaults.max_streams or math.inf):
+        raise Conflict(f"{name} {TOO_MANY_STREAMS.reason}")
+
+
+def admit(state: State, name: str, events: list[Event]) -> Admitted:
+    """On the stream's home, which knows all its partitions."""
+    check_room_for_stream(state, name)
+    if state.memory.pressure and any(event.op == "insert" for event in events):
+        raise Backlog(f"nothing was written: {state.memory.complaint}")
+    stream, faults, wall = state.summary(name), Faults(), state.wall()
+    admitted = Admitted({}, {}, stamps=_stamp_renewals(events, stream))
+    times = np.full(len(events), wall)
+    for valid in validate_in_slices(events, times, stream.settings, stream.clock, faults):
+        admitted.expired_on_arrival += int(np.count_nonzero(valid.expired_on_arrival(wall)))
+        admitted.holders |= _holders(state, name, valid)
+    admitted.faults = dict([min(faults.items())] if faults else [])
+    return admitted

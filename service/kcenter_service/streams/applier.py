@@ -2,6 +2,7 @@
 
 import functools
 import math
+import sys
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -19,18 +20,24 @@ from kcenter_service.events.decode import (
     key_text,
     split_rows,
 )
-from kcenter_service.events.faults import BAD_STREAM_NAME, Fault, Faults
+from kcenter_service.events.faults import (
+    BAD_STREAM_NAME,
+    TOO_MANY_STREAMS,
+    Fault,
+    Faults,
+    Rejection,
+)
 from kcenter_service.events.routing import STREAM_HEADER
-from kcenter_service.events.schema import DEFAULT_STREAM, Event, is_stream_name
+from kcenter_service.events.schema import DEFAULT_STREAM, MAX_BODY_BYTES, Event, is_stream_name
 from kcenter_service.events.settings import explain
-from kcenter_service.events.validate import Valid, by_stream, validate
-from kcenter_service.log.base import Batch, Outgoing, Record
+from kcenter_service.events.validate import Valid, by_stream, validate_in_slices
+from kcenter_service.log.base import Batch, Mark, Outgoing, Record
 from kcenter_service.streams.errors import Conflict
-from kcenter_service.streams.rejections import Rejection, copy_of, excerpt
-from kcenter_service.streams.state import Receipt, State
-from kcenter_service.streams.stream import Stream
+from kcenter_service.streams.part import Part
+from kcenter_service.streams.receipts import RECEIPT_HEADER, Applied
+from kcenter_service.streams.rejections import copy_of, excerpt
+from kcenter_service.streams.state import State
 
-RECEIPT_HEADER = "kcenter-request"
 # Where producers time their own records, this much disagreement between them changes nothing.
 PRODUCER_SKEW_S = 60.0
 
@@ -51,35 +58,39 @@ def apply_batch(state: State, batch: Batch) -> Copies:
         if stop < len(records):
             copies += _apply_control(state, batch.partition, records[stop])
         start = stop + 1
+    if records:
+        state.last_records[batch.partition] = Mark.of(records[-1])
     state.offsets[batch.partition] = batch.next_offset
     return copies
 
 
-def _receipt(state: State, record: Record) -> Receipt | None:
-    return state.receipts.get(dict(record.headers).get(RECEIPT_HEADER) or b"")
+def _token(state: State, partition: int, record: Record) -> bytes | None:
+    """That of the request that wrote the record, if it may be waiting here or elsewhere."""
+    awaited = state.receipts or state.journal.is_followed(partition)
+    return dict(record.headers).get(RECEIPT_HEADER) if awaited else None
 
 
 def _reject(
     state: State, rejection: Rejection, record: Record, text: bytes | None
 ) -> tuple[int, Outgoing]:
-    state.rejections.add(rejection)
-    if receipt := _receipt(state, record):
-        receipt.faults.append(Fault(rejection.field, rejection.reason))
+    state.reject(rejection)
     return record.offset, copy_of(rejection, record.key, text)
 
 
 def _apply_control(state: State, partition: int, record: Record) -> Copies:
-    stream = DEFAULT_STREAM
+    stream, reason, copies = DEFAULT_STREAM, None, Copies()
     try:
         control = Control.decode(dict(record.headers)[CONTROL_HEADER], record.value)
         stream = control.stream
         state.obey(partition, control)
     except (*BAD_JSON, ValidationError, Conflict) as error:
-        reason = explain(error) if isinstance(error, ValidationError) else str(error)
+        reason = (explain(error) if isinstance(error, ValidationError) else str(error))[:500]
         place = stream, partition, record.offset, None, record.timestamp / 1000
-        rejection = Rejection(*place, None, reason[:500], excerpt(record.value))
-        return [_reject(state, rejection, record, record.value)]
-    return []
+        rejection = Rejection(*place, None, reason, excerpt(record.value))
+        copies.append(_reject(state, rejection, record, record.value))
+    if token := _token(state, partition, record):
+        state.acknowledge(partition, Applied(token, record.offset, {}, reason))
+    return copies
 
 
 def _tally(outcomes: Codes) -> Counter[str]:
@@ -92,7 +103,11 @@ class _Run:
     def __init__(self, state: State, batch: Batch, records: Sequence[Record]) -> None:
         self._state, self._partition, self._records = state, batch.partition, records
         self._started = time.perf_counter()
-        self._events, self._faults, self._record_of, self._rows = decode_records(records)
+        # The service's own records spell a request's events out, so they may be longer than it.
+        most_bytes = sys.maxsize if batch.checked else MAX_BODY_BYTES
+        self._events, self._faults, self._record_of, self._rows = decode_records(
+            records, most_bytes
+        )
         self._outcomes = np.full(len(self._events), _REJECTED, np.uint8)
         self._wall = state.wall()
 
@@ -110,12 +125,14 @@ class _Run:
 
     def apply(self, has_headers: bool) -> Copies:
         receipts = self._read_headers() if has_headers else []
-        copies, streams = Copies(), []
+        copies, streams, all_faults = Copies(), [], Faults()
         decoding = (time.perf_counter() - self._started) / max(1, len(self._events))
         for name, indices in by_stream(self._events, DEFAULT_STREAM).items():
             started, chosen = time.perf_counter(), _as_array(indices)
-            faults = self._apply_stream(name, indices, chosen)
-            copies += self._reject(name, {indices[i]: faults[i] for i in sorted(faults)})
+            own = self._apply_stream(name, indices, chosen)
+            faults = {indices[i]: own[i] for i in sorted(own)}
+            copies += self._reject(name, faults)
+            all_faults |= faults
             # Names that were only ever rejected get no series of their own: they have no bound.
             known = name in self._state.streams
             self._state.metrics.count(name if known else "", _tally(self._outcomes[chosen]))
@@ -126,11 +143,15 @@ class _Run:
         self._state.settled[self._partition] = self._settled
         for name in streams:
             self._state.stream(name)
-        for receipt, events in receipts:
-            receipt.outcomes += _tally(self._outcomes[events])
+        for token, offset, events in receipts:
+            outcomes = self._outcomes[events]
+            rejected = events.start + np.flatnonzero(outcomes == _REJECTED)
+            fault = str(all_faults[rejected[0]]) if len(rejected) else None
+            applied = Applied(token, offset, dict(_tally(outcomes)), fault)
+            self._state.acknowledge(self._partition, applied)
         return copies
 
-    def _read_headers(self) -> list[tuple[Receipt, slice]]:
+    def _read_headers(self) -> list[tuple[bytes, int, slice]]:
         """Give events their record's default stream, and find the requests that wait on them."""
         receipts = []
         headed = [index for index, record in enumerate(self._records) if record.headers]
@@ -143,11 +164,12 @@ class _Run:
                 for event in self._events[start:stop]:
                     if event.stream is None:
                         event.stream = stream
-            if self._state.receipts and (receipt := _receipt(self._state, record)):
-                receipts.append((receipt, slice(start, stop)))
+            if token := _token(self._state, self._partition, record):
+                receipts.append((token, record.offset, slice(start, stop)))
         return receipts
 
     def _apply_stream(self, name: str, indices: Sequence[int], chosen: Ints) -> Faults:
+        state, partition = self._state, self._partition
         whole = len(indices) == len(self._events)
         events = self._events if whole else [self._events[index] for index in indices]
         faults = Faults()
@@ -155,24 +177,31 @@ class _Run:
             faults.update(
                 {i: self._faults[at] for i, at in enumerate(indices) if at in self._faults}
             )
-        if not is_stream_name(name):
-            return Faults(dict.fromkeys(range(len(events)), BAD_STREAM_NAME) | faults)
-        part = self._state.part(name, self._partition)
+        if not (is_stream_name(name) and state.has_room_for(name, partition)):
+            fault = TOO_MANY_STREAMS if is_stream_name(name) else BAD_STREAM_NAME
+            return Faults(dict.fromkeys(range(len(events)), fault) | faults)
+        part = state.part(name, partition)
         if part.settings.id_from_key:
             self._take_ids_from_keys(events, indices, faults)
-        valid = validate(events, self._record_times[chosen], part.settings, part.clock, faults)
-        if len(valid.indices):
-            chosen = chosen[valid.indices]
-            self._name_by_position(valid, chosen)
-            if name not in self._state.streams:
-                self._state.streams[name] = Stream(name)
-            # A sketch forgets for good, so it goes by a time that both clocks have passed.
-            times = self._written_at if part.settings.mode == "full" else self._passed
-            outcomes = self._state.streams[name].apply(self._partition, valid, times[chosen])
-            expired = valid.expired_on_arrival(self._wall)
-            outcomes[expired & (outcomes != Outcome.STALE.value)] = _EXPIRED_ON_ARRIVAL
-            self._outcomes[chosen] = outcomes
+        times = self._record_times[chosen]
+        slices = validate_in_slices(events, times, part.settings, part.clock, faults)
+        for number, valid in enumerate(slices):
+            if number:  # so that making room clears away nothing that a late renewal needs
+                state.stream(name)
+            self._apply_valid(name, part, valid, chosen[valid.indices])
         return faults
+
+    def _apply_valid(self, name: str, part: Part, valid: Valid, chosen: Ints) -> None:
+        self._name_by_position(valid, chosen)
+        # A sketch forgets for good, so it goes by a time that both clocks have passed.
+        times = self._written_at if part.settings.mode == "full" else self._passed
+        changes = part.take(self._partition, valid, times[chosen])
+        outcomes = self._state.edit(name, self._partition, part, changes)
+        if outcomes is None:
+            outcomes = np.full(len(chosen), Outcome.UNMATCHED.value, np.uint8)
+        expired = valid.expired_on_arrival(self._wall)
+        outcomes[expired & (outcomes != Outcome.STALE.value)] = _EXPIRED_ON_ARRIVAL
+        self._outcomes[chosen] = outcomes
 
     def _take_ids_from_keys(
         self, events: list[Event], indices: Sequence[int], faults: Faults

@@ -1,6 +1,7 @@
 """A stream's recent changes of centre, numbered so that a client can resume."""
 
 import secrets
+import time
 from collections import deque
 from functools import partial
 from itertools import islice
@@ -8,6 +9,7 @@ from itertools import islice
 import msgspec
 
 from kcenter import Solution
+from kcenter_service.checkpoints.image import Seats
 from kcenter_service.streams.views import Center, centers_of
 
 KEPT_CHANGES = 1_000
@@ -27,14 +29,21 @@ class Change(msgspec.Struct):
 class Feed:
     """Slots and sequence numbers mean something only within one `epoch`."""
 
-    def __init__(self) -> None:
-        self.epoch = secrets.token_hex(6)
-        self.sequence = 0  # of the latest change
+    def __init__(self, restored: Seats | None = None) -> None:
+        self.epoch = secrets.token_hex(6) if restored is None else restored.epoch
+        # Of the latest change. After a restore it is beyond any that the epoch may have reached.
+        self.sequence = 0 if restored is None else time.time_ns() // 1000
+        self._restored = restored
         self._changes: deque[Change] = deque(maxlen=KEPT_CHANGES)
         self._latest = Solution.empty(0)
 
+    @property
+    def seats(self) -> Seats:
+        slots, ids = self._latest.slots.tolist(), self._latest.ids.tolist()
+        return self._restored or Seats(self.epoch, dict(zip(slots, ids, strict=True)))
+
     def record(self, solution: Solution, k: int, now: float) -> None:
-        old, self._latest = self._latest, solution
+        old, self._latest, self._restored = self._latest, solution, None
         old_rows = {slot: row for row, slot in enumerate(old.slots.tolist())}
         changes, change = [], partial(Change, radius=solution.radius, as_of=now)
         for row, slot in enumerate(solution.slots.tolist()):

@@ -12,7 +12,7 @@ _GAUGES = {
     "live_points": "Points that have not expired.",
     "stored_points": "Points in memory, including expired ones that are not yet cleared away.",
     "unflushed_points": "A compact stream's latest arrivals, which its levels have yet to see.",
-    "state_bytes": "Memory in the stream's arrays.",
+    "state_bytes": "Memory in the stream's arrays and payloads.",
     "levels": "Guesses whose state machine is in memory.",
     "k": "The most centres that an answer may have.",
     "disorder": "H: the largest arrival gap at which a live point outlives a later one.",
@@ -34,38 +34,59 @@ class Metrics:
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
-        self._gauges = {
-            name: Gauge(f"kcenter_{name}", text, ["stream"], registry=self.registry)
-            for name, text in _GAUGES.items()
-        }
-        self._events = self._counter("events", "Events read from the log.", "outcome")
-        self._center_changes = self._counter("center_changes", "Centres new to an answer.")
-        self._reclusterings = self._counter("reclusterings", "Times that a level reclustered.")
+        self._gauges = {name: self._gauge(name, text, "stream") for name, text in _GAUGES.items()}
+        self._events = self._counter("events", "Events read from the log.", "stream", "outcome")
+        self._center_changes = self._counter(
+            "center_changes", "Centres new to an answer.", "stream"
+        )
+        self._reclusterings = self._counter(
+            "reclusterings", "Times that a level reclustered.", "stream"
+        )
         self._update_seconds = self._histogram(
-            "update_seconds", "Time per event to apply it and bring the answer up to date.", -8
+            "update_seconds",
+            "Time per event to apply it and bring the answer up to date.",
+            -8,
+            "stream",
         )
         self.query_seconds = self._histogram(
-            "query_seconds", "Time to answer a query for centres, with its wait.", -5
+            "query_seconds", "Time to answer a query for centres, with its wait.", -5, "stream"
         )
-        self.consumer_lag = Gauge(
-            "kcenter_consumer_lag",
-            "Records not yet applied.",
-            ["partition"],
-            registry=self.registry,
+        self.consumer_lag = self._gauge("consumer_lag", "Records not yet applied.", "partition")
+        self.partition_halted = self._gauge(
+            "partition_halted", "1 while the partition cannot be taken over.", "partition"
         )
-        self.log_reachable = Gauge(
-            "kcenter_log_reachable", "1 if the log has answered lately.", registry=self.registry
+        self.skipped_records = self._counter(
+            "skipped_records", "Records lost from the log, and waived.", "partition"
         )
+        self.checkpoints = self._counter("checkpoints", "Checkpoints, by outcome.", "outcome")
+        for outcome in ("written", "failed", "restored", "corrupt"):
+            self.checkpoints.labels(outcome)
+        self.checkpoint_time = self._gauge(
+            "checkpoint_timestamp_seconds", "When the store was last up to date.", "partition"
+        )
+        self._checkpoint_bytes = self._gauge("checkpoint_bytes", "The latest's size.", "partition")
+        self._checkpoint_seconds = self._histogram(
+            "checkpoint_seconds", "Time to make and store a checkpoint.", -3
+        )
+        self.log_reachable = self._gauge("log_reachable", "1 if the log has answered lately.")
+        self.memory_used = self._gauge("memory_used_bytes", "What counts towards the budget.")
+        self.memory_budget = self._gauge("memory_budget_bytes", "The memory budget.")
         self._since: dict[str, _SinceLastAnswer] = {}
 
-    def _counter(self, name: str, text: str, *labels: str) -> Counter:
-        return Counter(f"kcenter_{name}", text, ["stream", *labels], registry=self.registry)
+    def _gauge(self, name: str, text: str, *labels: str) -> Gauge:
+        return Gauge(f"kcenter_{name}", text, labels, registry=self.registry)
 
-    def _histogram(self, name: str, text: str, least_power: int) -> Histogram:
+    def _counter(self, name: str, text: str, *labels: str) -> Counter:
+        return Counter(f"kcenter_{name}", text, labels, registry=self.registry)
+
+    def _histogram(self, name: str, text: str, least_power: int, *labels: str) -> Histogram:
         buckets = [float(f"{m}e{least_power + p}") for p in range(6) for m in (1, 2.5, 5)]
-        return Histogram(
-            f"kcenter_{name}", text, ["stream"], buckets=buckets, registry=self.registry
-        )
+        return Histogram(f"kcenter_{name}", text, labels, buckets=buckets, registry=self.registry)
+
+    def checkpointed(self, partition: int, size: int, seconds: float) -> None:
+        self.checkpoints.labels("written").inc()
+        self._checkpoint_bytes.labels(partition).set(size)
+        self._checkpoint_seconds.observe(seconds)
 
     def count(self, stream: str, outcomes: Tally[str]) -> None:
         for outcome, count in outcomes.items():
@@ -98,8 +119,19 @@ class Metrics:
         for name in values.keys() & self._gauges.keys():
             self._gauges[name].labels(stream).set(values[name])
 
+    def forget_answers(self, stream: str) -> None:
+        """Only a stream's home exports them."""
+        for gauge in self._gauges.values():
+            gauge.remove(stream)
+
     def forget(self, stream: str) -> None:
         self._since.pop(stream, None)
+        self.forget_answers(stream)
         counters = self._events, self._center_changes, self._reclusterings
-        for metric in (*self._gauges.values(), *counters, self._update_seconds, self.query_seconds):
+        for metric in (*counters, self._update_seconds, self.query_seconds):
             metric.remove_by_labels({"stream": stream})
+
+    def forget_partitions(self) -> None:
+        times = self.checkpoint_time, self._checkpoint_bytes
+        for gauge in (self.consumer_lag, self.partition_halted, *times):
+            gauge.clear()

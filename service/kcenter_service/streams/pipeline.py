@@ -1,4 +1,4 @@
-"""Reads the log into the state, and lets the event loop ask the state questions.
+"""Reads the log into the state.
 
 One writer thread does all decoding and clustering, so the state needs no locks and the event loop
 never waits on a kernel. The next batch is read only once the last is applied: a backlog stays in
@@ -8,32 +8,41 @@ the log.
 import asyncio
 import contextlib
 import logging
-import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
-from kcenter_service.log.base import Log
+from kcenter_service.events.decode import decode_records
+from kcenter_service.events.schema import MAX_BODY_BYTES
+from kcenter_service.log.base import Batch, Log
 from kcenter_service.streams.applier import apply_batch
-from kcenter_service.streams.errors import NotReady
+from kcenter_service.streams.memory import Pressure
 from kcenter_service.streams.state import State
-
-REFRESH_INTERVAL_S = 0.9
-_PATIENCE_S = 2.0
-_REFRESH_CHUNK = 50
 
 Result = TypeVar("Result")
 logger = logging.getLogger(__name__)
+
+
+def _before_new_points(batch: Batch) -> Batch:
+    """Deletes and settings need no room, and requests were admitted while there was some."""
+    for index, record in enumerate(batch.records):
+        if not any(name.startswith("kcenter-") for name, _ in record.headers):
+            events, faults, _, _ = decode_records([record], MAX_BODY_BYTES)
+            if any(event.op == "insert" and i not in faults for i, event in enumerate(events)):
+                return batch._replace(records=batch.records[:index], next_offset=record.offset)
+    return batch
 
 
 class Pipeline:
     def __init__(self, log: Log, state: State) -> None:
         self.log = log
         self.state = state
-        self.ready = asyncio.Event()
         self._writer = ThreadPoolExecutor(1, "kcenter-writer")
-        self._progress = asyncio.Condition()
+        self._progress = asyncio.Event()
+        # A batch is applied only if its partition has not been paused since it was read.
+        self._resumed: dict[int, object] = {}
+        self._held_back: dict[int, int] = {}  # for want of memory, at these offsets
 
     @contextlib.asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
@@ -44,64 +53,65 @@ class Pipeline:
             await self.log.close()
             self._writer.shutdown(cancel_futures=True)
 
+    def submit(self, job: Callable[[], object]) -> None:
+        """Jobs run in the order in which they were given, between two batches."""
+        self._writer.submit(job)
+
     async def on_writer(self, job: Callable[[], Result]) -> Result:
         return await asyncio.get_running_loop().run_in_executor(self._writer, job)
 
-    async def ask(self, question: Callable[[State], Result]) -> Result:
-        """Between two batches, and never of a state that is only partly rebuilt."""
-        if not self.ready.is_set():
-            try:
-                await asyncio.wait_for(self.ready.wait(), _PATIENCE_S)
-            except TimeoutError:
-                raise NotReady(self.why_not_ready) from None
-        return await self.on_writer(partial(question, self.state))
+    def new_assignment(self) -> None:
+        """The log has paused every partition."""
+        self._resumed.clear()
+        self._held_back.clear()
 
-    @property
-    def why_not_ready(self) -> str:
-        return f"rebuilding the streams from the log, {self.lag} records to go; try again shortly"
+    def pause(self, partition: int) -> None:
+        self._resumed.pop(partition, None)
+        self._held_back.pop(partition, None)
+        self.log.pause(partition)
 
-    @property
-    def partitions(self) -> list[int]:
-        return sorted(self.log.end_offsets)
+    def resume(self, partition: int, offset: int) -> None:
+        self._resumed[partition] = object()
+        self.log.resume(partition, offset)
 
-    def _lag_of(self, partition: int) -> int:
-        return max(0, self.log.end_offsets[partition] - self.state.offsets.get(partition, 0))
+    def is_held_back(self, partition: int) -> bool:
+        return partition in self._held_back
 
-    @property
-    def lag(self) -> int:
+    def lag_of(self, partition: int) -> int:
         """The records that are in the log and not yet applied."""
-        return sum(map(self._lag_of, self.partitions))
+        end = self.log.end_offsets.get(partition, 0)
+        return max(0, end - self.state.offsets.get(partition, 0))
 
-    @property
-    def catching_up(self) -> bool:
-        return self.lag > 0 or not self.log.reachable
+    def has_applied(self, offsets: Mapping[int, int]) -> bool:
+        return all(self.state.offsets.get(p, 0) >= end for p, end in offsets.items())
 
-    async def applied(self, offsets: dict[int, int]) -> None:
-        async with self._progress:
-            await self._progress.wait_for(
-                lambda: all(self.state.offsets.get(p, 0) >= end for p, end in offsets.items())
-            )
+    async def applied(self, offsets: Mapping[int, int]) -> None:
+        while not self.has_applied(offsets):
+            await self._progress.wait()
+
+    def note_progress(self) -> None:
+        self._progress.set()
+        self._progress = asyncio.Event()
 
     async def consume(self) -> None:
         while True:
-            for batch in await self.log.read():
-                rejected = await self.on_writer(partial(apply_batch, self.state, batch))
-                async with self._progress:
-                    self._progress.notify_all()
-                await self.log.set_aside(batch, rejected)
+            while self._held_back and self.state.memory.pressure < Pressure.FULL:
+                self.resume(*self._held_back.popitem())
+            batches, resumed = await self.log.read(), dict(self._resumed)
+            for batch in batches:
+                await self._apply(batch, resumed.get(batch.partition, False))
 
-    async def keep_fresh(self) -> None:
-        def refresh(names: list[str]) -> None:
-            for name in names:
-                self.state.refresh(name)
-
-        while True:
-            started = time.monotonic()
-            for partition in self.partitions:
-                self.state.metrics.consumer_lag.labels(partition).set(self._lag_of(partition))
-            self.state.metrics.log_reachable.set(self.log.reachable)
-            if self.ready.is_set():
-                names = await self.on_writer(lambda: list(self.state.streams))
-                for start in range(0, len(names), _REFRESH_CHUNK):
-                    await self.on_writer(partial(refresh, names[start : start + _REFRESH_CHUNK]))
-            await asyncio.sleep(max(0.1, started + REFRESH_INTERVAL_S - time.monotonic()))
+    async def _apply(self, batch: Batch, read_after: object) -> None:
+        taken, partition = batch, batch.partition
+        if not batch.checked and self.state.memory.pressure == Pressure.FULL:
+            taken = await self.on_writer(partial(_before_new_points, batch))
+        if self._resumed.get(partition) is not read_after:
+            return
+        if taken is not batch:
+            self.pause(partition)
+            self._held_back[partition] = taken.next_offset
+            place = {"partition": partition, "offset": taken.next_offset}
+            logger.warning("reading waits: %s", self.state.memory.complaint, extra=place)
+        rejected = await self.on_writer(partial(apply_batch, self.state, taken))
+        self.note_progress()
+        await self.log.set_aside(taken, rejected)

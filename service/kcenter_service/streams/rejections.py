@@ -2,9 +2,7 @@
 
 from collections import OrderedDict, deque
 
-import msgspec
-
-from kcenter_service.events.faults import Fault
+from kcenter_service.events.faults import Fault, Rejection
 from kcenter_service.events.routing import STREAM_HEADER
 from kcenter_service.log.base import Outgoing
 
@@ -13,19 +11,6 @@ _KEPT_STREAMS = 1_000
 _SHOWN_BYTES = 1_000
 _COPIED_BYTES = 800_000
 _COPIED_KEY_BYTES = 64_000
-
-
-class Rejection(msgspec.Struct):
-    """An event that broke a rule. `row` is its place in a record that holds several."""
-
-    stream: str
-    partition: int
-    offset: int
-    row: int | None
-    time: float
-    field: str | None
-    reason: str
-    event: str
 
 
 class Rejections:
@@ -43,10 +28,13 @@ class Rejections:
     def latest(self, stream: str) -> list[Rejection]:
         return sorted(self._latest.get(stream, ()), key=lambda rejection: rejection.time)[::-1]
 
-    def drop(self, stream: str, partition: int) -> None:
-        others = [r for r in self._latest.pop(stream, ()) if r.partition != partition]
-        for rejection in others:
-            self.add(rejection)
+    def of(self, partition: int) -> list[Rejection]:
+        return [r for kept in self._latest.values() for r in kept if r.partition == partition]
+
+    def drop(self, partition: int, stream: str | None = None) -> None:
+        for name in list(self._latest) if stream is None else [stream]:
+            for other in [r for r in self._latest.pop(name, ()) if r.partition != partition]:
+                self.add(other)
 
 
 def excerpt(text: bytes | None) -> str:

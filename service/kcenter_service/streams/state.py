@@ -1,28 +1,35 @@
-"""Every stream, as far as the log has been applied. Only the writer thread touches it."""
+"""Every stream, as far as the log has been applied. Only the writer thread changes it.
+
+It holds the partitions that this replica owns and, of the others, the streams at home here.
+"""
 
 import math
 import time
-from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from kcenter import Solution
+from kcenter.arrays import Codes
+from kcenter.changes import Changes
 from kcenter_service.events.control import Control
-from kcenter_service.events.faults import Fault
+from kcenter_service.events.faults import Rejection
 from kcenter_service.events.settings import StreamSettings
-from kcenter_service.streams.errors import Conflict, NotFound
+from kcenter_service.log.base import Mark
+from kcenter_service.streams.errors import NotFound
+from kcenter_service.streams.journal import Edited, Entry, Journal, Rejected
+from kcenter_service.streams.memory import Memory
 from kcenter_service.streams.metrics import Metrics
+from kcenter_service.streams.part import Part
+from kcenter_service.streams.receipts import Applied, Receipt
 from kcenter_service.streams.rejections import Rejections
-from kcenter_service.streams.stream import Part, Stream
+from kcenter_service.streams.stream import Stream
 
 
-@dataclass
-class Receipt:
-    """What became of the records that one request wrote."""
+class Defaults(NamedTuple):
+    """For the streams that events create."""
 
-    outcomes: Counter[str] = field(default_factory=Counter)
-    faults: list[Fault] = field(default_factory=list)
+    settings: StreamSettings
+    max_streams: int | None = None
 
 
 class Answer(NamedTuple):
@@ -35,16 +42,19 @@ class Answer(NamedTuple):
 
 
 class State:
-    def __init__(self, defaults: StreamSettings, wall: Callable[[], float]) -> None:
+    def __init__(self, defaults: Defaults, wall: Callable[[], float], budget: int) -> None:
         self.streams: dict[str, Stream] = {}
         self.offsets: dict[int, int] = {}
+        self.last_records: dict[int, Mark | None] = {}
         # For each partition, a time before which it has no more records to come.
         self.settled: dict[int, float] = {}
+        self.defaults = defaults
+        self.logged_defaults: dict[int, Defaults] = {}
         self.receipts: dict[bytes, Receipt] = {}
         self.rejections = Rejections()
+        self.journal = Journal()
+        self.memory = Memory(budget)
         self.metrics = Metrics()
-        self.defaults = defaults
-        self._logged_defaults: dict[int, StreamSettings] = {}
         self._wall, self._latest_wall = wall, -math.inf
 
     def wall(self) -> float:
@@ -57,43 +67,27 @@ class State:
         if name not in self.streams:
             hint = "; its events were rejected" if self.rejections.latest(name) else ""
             raise NotFound(f"there is no stream {name}{hint}. Its first valid event creates it")
-        self.streams[name].advance(self.wall(), self.settled)
-        return self.streams[name]
+        stream = self.streams[name]
+        stream.advance(self.wall(), self.settled)
+        self.memory.count(name, stream.nbytes)
+        return stream
 
     def part(self, name: str, partition: int) -> Part:
         """The stream on one partition, or what it would be if an event created it there."""
         if name in self.streams and partition in self.streams[name].parts:
             return self.streams[name].parts[partition]
-        return Part(self._logged_defaults.get(partition, self.defaults))
+        return Part(self.logged_defaults.get(partition, self.defaults).settings)
 
     def summary(self, name: str) -> Part:
-        return self.streams[name].summary if name in self.streams else Part(self.defaults)
+        return self.streams[name].summary if name in self.streams else Part(self.defaults.settings)
 
-    def obey(self, partition: int, control: Control) -> None:
-        name = control.stream
-        if control.op == "defaults":
-            self._logged_defaults[partition] = StreamSettings.model_validate(control.settings)
-        elif control.op == "delete":
-            self._delete(name, partition)
-        else:
-            stream, part = self.streams.get(name, Stream(name)), self.part(name, partition)
-            exists = partition in stream.parts
-            if not exists or (control.op == "configure" and control.revision >= part.revision):
-                part.settings, part.revision = part.reconfigured(control.settings), control.revision
-                part.fixed |= control.fixed
-                stream.configure(partition, part)
-                self.streams[name] = stream
-
-    def _delete(self, name: str, partition: int) -> None:
-        self.rejections.drop(name, partition)
-        if name in self.streams:
-            self.streams[name].drop(partition)
-            if not self.streams[name].parts:
-                del self.streams[name]
-                self.metrics.forget(name)
-
-    def has_current_defaults(self, partition: int) -> bool:
-        return self._logged_defaults.get(partition) == self.defaults
+    def has_room_for(self, name: str, partition: int) -> bool:
+        """Judged by the partition alone, so that a replay judges alike."""
+        most = self.logged_defaults.get(partition, self.defaults).max_streams
+        if most is None or len(self.streams) < most:
+            return True
+        known = name in self.streams and partition in self.streams[name].parts
+        return known or sum(partition in stream.parts for stream in self.streams.values()) < most
 
     def answer(self, name: str) -> Answer:
         started = time.perf_counter()
@@ -101,7 +95,7 @@ class State:
         settings, model = stream.summary.settings, stream.model()
         solution, as_of = Solution.empty(0), self.wall() if settings.clock == "wall" else None
         if model is not None:
-            solution, as_of = model.solution(), model.now
+            solution, as_of = stream.solution(model), model.now
             self.metrics.answered(name, model, solution, time.perf_counter() - started)
         steady = settings.mode == "full"
         if steady and as_of is not None:
@@ -109,9 +103,84 @@ class State:
         epoch = stream.feed.epoch if steady else None
         return Answer(solution, settings, stream.live_points, as_of, dict(self.offsets), epoch)
 
-    def refresh(self, name: str) -> None:
-        """Expire, answer and export, whether or not anyone asks."""
-        try:
-            self.answer(name)
-        except (NotFound, Conflict):
-            return
+    # Every change to a partition goes through one of these, so that its followers hear of it.
+
+    def open(self, name: str) -> Stream:
+        if name not in self.streams:
+            self.streams[name] = Stream(name)
+        return self.streams[name]
+
+    def edit(self, name: str, partition: int, part: Part, changes: Changes | None) -> Codes | None:
+        self.journal.add(partition, name, lambda: Edited.with_changes(name, part.image(), changes))
+        stream = self.open(name)
+        stream.configure(partition, part)
+        return None if changes is None else stream.apply(changes)
+
+    def delete(self, name: str, partition: int) -> None:
+        self.journal.add(partition, name, lambda: Edited(name, None))
+        self.rejections.drop(partition, name)
+        if name in self.streams:
+            self.streams[name].drop(partition)
+            self.memory.count(name, self.streams[name].nbytes)
+            if not self.streams[name].parts:
+                del self.streams[name]
+                self.metrics.forget(name)
+
+    def reject(self, rejection: Rejection) -> None:
+        self.journal.add(rejection.partition, rejection.stream, lambda: Rejected(rejection))
+        self.rejections.add(rejection)
+
+    def acknowledge(self, partition: int, applied: Applied) -> None:
+        if (receipt := self.receipts.get(applied.token)) is not None:
+            receipt[partition, applied.offset] = applied
+        else:
+            self.journal.add(partition, None, lambda: applied)
+
+    def obey(self, partition: int, control: Control) -> None:
+        name = control.stream
+        if control.op == "defaults":
+            settings = StreamSettings.model_validate(control.settings)
+            self.logged_defaults[partition] = Defaults(settings, control.max_streams)
+        elif control.op == "delete":
+            self.delete(name, partition)
+        else:
+            part = self.part(name, partition)
+            exists = name in self.streams and partition in self.streams[name].parts
+            if not exists or (control.op == "configure" and control.revision >= part.revision):
+                part.settings, part.revision = part.reconfigured(control.settings), control.revision
+                part.fixed |= control.fixed
+                self.edit(name, partition, part, None)
+
+    def follow(self, partition: int, entry: Entry) -> None:
+        """Repeat what the partition's owner did."""
+        match entry:
+            case Edited(name, None):
+                self.delete(name, partition)
+            case Edited(name, part) if part is not None:
+                self.edit(name, partition, Part.from_image(part), entry.changes(partition))
+                self.stream(name)
+            case Rejected(rejection):
+                self.reject(rejection)
+            case Applied():
+                self.acknowledge(partition, entry)
+
+    # Partitions as a whole.
+
+    def place(self, partition: int) -> tuple[int, Mark | None]:
+        return self.offsets[partition], self.last_records.get(partition)
+
+    def begin(self, partition: int) -> None:
+        self.drop(partition)
+        self.offsets[partition], self.settled[partition] = 0, -math.inf
+
+    def drop(self, partition: int) -> None:
+        self.journal.end(partition)
+        self.rejections.drop(partition)
+        for name in [name for name, stream in self.streams.items() if partition in stream.parts]:
+            self.delete(name, partition)
+        for by_partition in (self.offsets, self.last_records, self.settled, self.logged_defaults):
+            by_partition.pop(partition, None)
+
+    def keep_only(self, partitions: set[int]) -> None:
+        for partition in self.offsets.keys() - partitions:
+            self.drop(partition)

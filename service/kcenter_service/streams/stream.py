@@ -6,43 +6,22 @@ compact model has a sketch per partition. Either way their number has no bearing
 """
 
 import math
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable
 
-import numpy as np
-
-from kcenter import CompactKCenter, DynamicKCenter
-from kcenter.arrays import Codes, Floats
-from kcenter.changes import Changes, Id, Op, Outcome
+from kcenter import CompactKCenter, DynamicKCenter, Solution
+from kcenter.arrays import Codes
+from kcenter.changes import Changes, Id
 from kcenter.dynamic.store import Point
 from kcenter.model import StreamingKCenter
+from kcenter.saved import Saved
+from kcenter_service.checkpoints.image import Seats
 from kcenter_service.events.event_clock import EventClock
 from kcenter_service.events.settings import Shape, StreamSettings
-from kcenter_service.events.validate import Valid
 from kcenter_service.streams.errors import Conflict
 from kcenter_service.streams.feed import Feed
+from kcenter_service.streams.part import Part
 
-
-@dataclass
-class Part:
-    """A stream as one partition knows it."""
-
-    settings: StreamSettings
-    revision: int = 0
-    fixed: bool = False  # the stream has had points somewhere, so its shape cannot change
-    has_points: bool = False  # here, now or ever
-    clock: EventClock = field(default_factory=EventClock)
-
-    def reconfigured(self, update: dict[str, Any]) -> StreamSettings:
-        if not self.fixed or (shape := self.settings.shape) is None:
-            return self.settings.updated(update)
-        for name, current in shape.settings.items():
-            if update.get(name) not in (None, current):
-                raise Conflict(
-                    f"{name} is {current}, and cannot change once a {shape.mode} stream has had "
-                    "points; delete the stream first, or use another name"
-                )
-        return self.settings.updated(update | shape.settings)
+_PART_BYTES = 4_000  # its settings, metrics and measure of disorder
 
 
 def _new_model(shape: Shape, settings: StreamSettings) -> StreamingKCenter:
@@ -58,6 +37,12 @@ class Stream:
         self.feed = Feed()
         # More than one only if partitions disagree on the shape.
         self._models: dict[Shape, StreamingKCenter] = {}
+        self._unseated = False
+
+    @property
+    def nbytes(self) -> int:
+        models = sum(model.stats().state_bytes for model in self._models.values())
+        return models + _PART_BYTES * len(self.parts)
 
     @property
     def live_points(self) -> int | None:
@@ -117,12 +102,13 @@ class Stream:
         part = self.parts.pop(partition, None)
         if part is None or not part.has_points or (shape := part.settings.shape) is None:
             return
+        self._unseated = True
         if others := self._parts_with(shape):
             model = self._models[shape]
             event_time = max(other.clock.now for other in others.values())
             model.drop_source(partition, event_time if shape.clock == "event" else model.now)
         else:
-            del self._models[shape]
+            self._models.pop(shape, None)
         if self.parts:
             self._retune()
 
@@ -138,28 +124,40 @@ class Stream:
             if now > -math.inf:
                 model.advance(now)
 
-    def apply(self, partition: int, valid: Valid, written_at: Floats) -> Codes:
-        """`written_at` gives the events' times on the wall clock."""
-        part = self.parts.setdefault(partition, Part(valid.settings))
-        part.settings, part.clock = valid.settings, valid.clock
-        if (valid.ops == Op.INSERT.value).any():
-            part.has_points = part.fixed = True
-        if not part.has_points or (shape := part.settings.shape) is None:
-            return np.full(len(valid.ops), Outcome.UNMATCHED.value, np.uint8)
+    def shrink(self) -> None:
+        for model in self._full():
+            model.shrink()
+
+    def _model_of(self, partition: int) -> StreamingKCenter:
+        if (shape := self.parts[partition].settings.shape) is None:
+            raise ValueError(f"{self.name} has points, but no metric or dimension")
         if shape not in self._models:
             self._models[shape] = _new_model(shape, self.summary.settings)
-        changes = Changes(
-            ops=valid.ops,
-            ids=valid.ids,
-            points=valid.points,
-            expires_at=valid.expires_at,
-            timestamps=valid.timestamps,
-            written_at=written_at if valid.event_times is None else valid.event_times,
-            source=partition,
-            groups=valid.groups,
-            payloads=valid.payloads,
-        )
-        return self._models[shape].apply(changes)
+        return self._models[shape]
+
+    def apply(self, changes: Changes) -> Codes:
+        return self._model_of(changes.source).apply(changes)
+
+    def freeze(self, partition: int) -> Callable[[], Saved]:
+        return self._model_of(partition).freeze(partition)
+
+    def restore(self, partition: int, part: Part, saved: Saved | None, seats: Seats | None) -> None:
+        self.configure(partition, part)
+        if part.has_points:
+            model, saved = self._model_of(partition), saved or {}
+            if "coords" in saved and saved["coords"].shape[1:] != (part.settings.dimension,):
+                raise ValueError(f"the saved points of {self.name} have another dimension")
+            model.restore(partition, saved)
+        if seats is not None:
+            self.feed = Feed(seats)
+        self._unseated = True
+
+    def solution(self, model: StreamingKCenter) -> Solution:
+        """The centres keep their slots, also when partitions have come or gone."""
+        if self._unseated and isinstance(model, DynamicKCenter):
+            model.seat(self.feed.seats.centers, self.parts)
+        self._unseated = False
+        return model.solution()
 
     def point(self, id: Id) -> Point | None:
         """The latest, should producers have put the id on several partitions."""
