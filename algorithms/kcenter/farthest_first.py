@@ -4,15 +4,15 @@ Its radius r is at most twice the optimum, and proves it: the centres and the po
 them are k+1 points pairwise at least r apart, so no k centres reach them all within r/2.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from kcenter.arrays import Floats, Ints
 from kcenter.compiled import kernel
-from kcenter.distance import on_map, separation
 from kcenter.metrics import Metric
-from kcenter.scan import gap_on_map, map_axes
+from kcenter.scan import Block, measure, whole_block
 
 
 class Traversal(NamedTuple):
@@ -21,45 +21,81 @@ class Traversal(NamedTuple):
 
 
 @kernel
-def _traverse_map(axes: Floats, centers: Ints, gaps: Floats) -> tuple[int, float]:
-    """In SIMD lanes. Those find a maximum only among integers, which order as the gaps do."""
-    farthest, bits, x, y, z = centers[0], gaps.view(np.int64), axes[0], axes[1], axes[2]
-    for count in range(len(centers)):
-        centers[count], center = farthest, (x[farthest], y[farthest], z[farthest])
-        for row in range(len(gaps)):
-            gaps[row] = min(gaps[row], gap_on_map(axes, row, center))
-        widest, farthest = 0, len(gaps)
-        for row in range(len(gaps)):
-            widest = max(widest, bits[row])
-        for row in range(len(gaps)):
-            farthest = min(farthest, row if bits[row] == widest else len(gaps))
-        if widest == 0:
-            return count + 1, 0.0
-    return len(centers), gaps[farthest]
+def _add_center(metric: int, vectors: Floats, block: Block, gaps: Floats, center: int) -> int:
+    """Narrow every row's gap, and return the farthest row.
+
+    SIMD lanes find a maximum only among integers, which order as the gaps do.
+    """
+    measure(metric, block, len(gaps), vectors, center)
+    block.gaps[center] = 0.0
+    bits, new_bits, widest = gaps.view(np.int64), block.gaps.view(np.int64), 0
+    for row in range(len(gaps)):
+        narrowed = bits[row] = min(bits[row], new_bits[row])
+        widest = max(widest, narrowed)
+    farthest = len(gaps) - 1
+    for row in range(len(gaps)):
+        farthest = min(farthest, row if bits[row] == widest else len(gaps))
+    return farthest
 
 
 @kernel
-def _traverse(metric: int, vectors: Floats, centers: Ints, gaps: Floats) -> tuple[int, float]:
-    farthest, widest = centers[0], 0.0
+def _traverse(
+    metric: int, vectors: Floats, block: Block, gaps: Floats, centers: Ints
+) -> tuple[int, float]:
+    farthest = centers[0]
     for count in range(len(centers)):
-        center = centers[count] = farthest
-        gaps[center] = widest = 0.0
-        for row in range(len(vectors)):
-            gap = gaps[row] = min(gaps[row], separation(metric, vectors, center, vectors, row))
-            if gap > widest:
-                farthest, widest = row, gap
-        if widest == 0:
-            return count + 1, widest
-    return len(centers), widest
+        centers[count] = farthest
+        farthest = _add_center(metric, vectors, block, gaps, farthest)
+        if gaps[farthest] == 0:
+            return count + 1, 0.0
+    return len(centers), gaps[farthest]
 
 
 def farthest_first(metric: Metric, vectors: Floats, k: int, first: int = 0) -> Traversal:
     """Choose up to k of the vectors, beginning with row `first`."""
     centers = np.full(min(k, len(vectors)), first, np.int64)
-    gaps = np.full(len(vectors), np.inf)
-    if on_map(metric.code, vectors):
-        count, widest = _traverse_map(map_axes(vectors), centers, gaps)
-    else:
-        with metric.measuring() as code:
-            count, widest = _traverse(code, vectors, centers, gaps)
+    block, gaps = whole_block(metric.code, vectors, k), np.full(len(vectors), np.inf)
+    with metric.measuring() as code:
+        count, widest = _traverse(code, vectors, block, gaps, centers)
     return Traversal(centers[:count], metric.distance(widest))
+
+
+class Coverage:
+    """The traversal a centre at a time, for callers that read each scan or choose for themselves.
+
+    `gaps` has each row's separation from its nearest centre, and `scanned` from the latest one.
+    """
+
+    def __init__(self, metric: Metric, vectors: Floats, scans: int) -> None:
+        self.metric, self._vectors = metric, vectors
+        self._block = whole_block(metric.code, vectors, scans)
+        self.scanned = self._block.gaps
+        self.gaps = np.full(len(vectors), np.inf)
+        self.farthest = 0
+
+    @property
+    def radius(self) -> float:
+        return self.metric.distance(float(self.gaps[self.farthest]))
+
+    def clear(self) -> None:
+        self.gaps.fill(np.inf)
+
+    def scan(self, row: int) -> Floats:
+        """Fill `scanned` from a row, without making it a centre."""
+        with self.metric.measuring() as code:
+            measure(code, self._block, len(self.gaps), self._vectors, row)
+        return self.scanned
+
+    def add(self, center: int) -> None:
+        with self.metric.measuring() as code:
+            self.farthest = _add_center(code, self._vectors, self._block, self.gaps, center)
+
+    def traverse(self, k: int, first: int = 0) -> Iterator[int]:
+        """Add up to k centres farthest-first, and yield each once it is added."""
+        center = first
+        for _ in range(k):
+            self.add(center)
+            yield center
+            center = self.farthest
+            if self.gaps[center] == 0:
+                return

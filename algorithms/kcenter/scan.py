@@ -10,10 +10,14 @@ import numpy as np
 
 from kcenter.arrays import Floats, Indices, Ints
 from kcenter.compiled import inlined, kernel
-from kcenter.distance import on_map, separation
+from kcenter.distance import MANHATTAN, SQUARED, on_map, separation
 
 TILE_ROWS = 256
 _LEAST_SIMD_ROWS = 8
+_PART_ROWS = 2048
+_COPIED_ROWS = 8192
+_MOST_AXES = 32  # a longer vector fills SIMD lanes by itself
+_LEAST_SCANS = 32
 
 
 class Tile(NamedTuple):
@@ -25,13 +29,6 @@ class Tile(NamedTuple):
 
 def new_tile() -> Tile:
     return Tile(np.zeros((3, TILE_ROWS)), np.empty(TILE_ROWS, np.int64), np.empty(TILE_ROWS))
-
-
-def map_axes(vectors: Floats) -> Floats:
-    """One array per axis for all the rows, as `gap_on_map` reads them."""
-    axes = np.zeros((3, len(vectors)))
-    axes[: vectors.shape[1]] = vectors.T[:3]
-    return axes
 
 
 @inlined
@@ -123,15 +120,37 @@ def scan_steps(metric: int, vectors: Floats, count: int) -> int:
 
 
 class Block(NamedTuple):
-    """A list of rows that many points are measured against. On a map it keeps their axes."""
+    """A list of rows that many points are measured against.
+
+    If it has room, it keeps one array per axis, and measures in SIMD lanes. A map always fits.
+    """
 
     rows: Indices
     axes: Floats
     gaps: Floats  # from the point last measured
 
 
-def new_block(capacity: int) -> Block:
-    return Block(np.empty(capacity, np.int32), np.empty((3, capacity)), np.empty(capacity))
+def new_block(capacity: int, dimension: int = 3) -> Block:
+    axes = np.zeros((max(dimension, 3) if dimension <= _MOST_AXES else 0, capacity))
+    return Block(np.empty(capacity, np.int32), axes, np.empty(capacity))
+
+
+def whole_block(metric: int, vectors: Floats, scans: int) -> Block:
+    """Every row. Off the map, copying the axes pays only if there will be enough scans."""
+    count, dimension = vectors.shape
+    by_axis = dimension <= 3 or (scans >= _LEAST_SCANS and metric in (SQUARED, MANHATTAN))
+    block = new_block(count, dimension if by_axis else _MOST_AXES + 1)
+    block.rows[:] = np.arange(count, dtype=np.int32)
+    if len(block.axes):
+        for first in range(0, count, _COPIED_ROWS):
+            part = slice(first, first + _COPIED_ROWS)
+            block.axes[:dimension, part] = vectors[part].T
+    return block
+
+
+@inlined
+def _by_axis(metric: int, block: Block, vectors: Floats) -> bool:
+    return metric in (SQUARED, MANHATTAN) and vectors.shape[1] <= len(block.axes)
 
 
 @inlined
@@ -139,6 +158,31 @@ def put(metric: int, block: Block, i: int, vectors: Floats, row: int) -> None:
     block.rows[i] = row
     if on_map(metric, vectors):
         block.axes[0, i], block.axes[1, i], block.axes[2, i] = _in_three_axes(vectors, row)
+    elif _by_axis(metric, block, vectors):
+        for axis in range(vectors.shape[1]):
+            block.axes[axis, i] = vectors[row, axis]
+
+
+@kernel
+def measure_part(
+    metric: int, block: Block, start: int, stop: int, vectors: Floats, row: int
+) -> None:
+    """The separations of a row from a range of the block's rows, which should fit in the cache."""
+    gaps = block.gaps[start:stop]
+    if not _by_axis(metric, block, vectors):
+        for i, other in enumerate(block.rows[start:stop]):
+            gaps[i] = separation(metric, vectors, row, vectors, other)
+        return
+    for i in range(len(gaps)):
+        gaps[i] = 0.0
+    for axis in range(vectors.shape[1]):
+        values, value = block.axes[axis][start:stop], vectors[row, axis]
+        if metric == SQUARED:
+            for i in range(len(gaps)):
+                gaps[i] += (values[i] - value) ** 2
+        else:
+            for i in range(len(gaps)):
+                gaps[i] += abs(values[i] - value)
 
 
 @kernel
@@ -149,5 +193,5 @@ def measure(metric: int, block: Block, count: int, vectors: Floats, row: int) ->
         for i in range(count):
             block.gaps[i] = gap_on_map(block.axes, i, point)
     else:
-        for i in range(count):
-            block.gaps[i] = separation(metric, vectors, row, vectors, block.rows[i])
+        for start in range(0, count, _PART_ROWS):
+            measure_part(metric, block, start, min(count, start + _PART_ROWS), vectors, row)

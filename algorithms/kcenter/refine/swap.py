@@ -8,6 +8,9 @@ the other rows are checked, and any that are not become hard.
 The search moves a *plan*; the clusters change only when a plan is checked and adopted. A row
 can be out of the plan's reach only if its centre has moved or was too far already, so a check
 reads few clusters.
+
+Given `Groups`, it makes only swaps that keep their quotas. numba compiles a version without those
+branches for callers that have none.
 """
 
 from typing import NamedTuple
@@ -29,6 +32,14 @@ from kcenter.refine.clusters import (
     segment,
     smallest_slot,
     worst_served,
+)
+from kcenter.refine.groups import (
+    Groups,
+    best_site_for,
+    count_centers,
+    may_replace,
+    rank_sites,
+    sample_group_sites,
 )
 from kcenter.refine.recenter import long_lived_member
 from kcenter.scan import TILE_ROWS, Block, measure, nearest, new_block, put, scan_steps
@@ -58,13 +69,15 @@ class Search(NamedTuple):
     tally: Ints
 
 
-def new_search(k: int, hard_capacity: int) -> Search:
+def new_search(
+    k: int, hard_capacity: int, dimension: int = 3, owners: int = _MOST_OWNERS
+) -> Search:
     return Search(
         by_slot=np.zeros((4, k), np.int32),
-        hard=new_block(hard_capacity),
+        hard=new_block(hard_capacity, dimension),
         by_hard=np.zeros((3, hard_capacity), np.int32),
-        sites=new_block(SITES),
-        scores=np.empty((1 + min(k, _MOST_OWNERS), SITES)),
+        sites=new_block(SITES, dimension),
+        scores=np.empty((1 + min(k, owners), SITES)),
         aim=np.zeros(2),
         tally=np.zeros(4, np.int64),
     )
@@ -261,12 +274,21 @@ def _score_sites(
 
 @kernel
 def _best_swap(
-    metric: int, search: Search, clusters: Clusters, rows: Rows, site_count: int
+    metric: int,
+    search: Search,
+    clusters: Clusters,
+    rows: Rows,
+    site_count: int,
+    groups: Groups | None,
 ) -> tuple[int, int]:
     """The slot and its new row. Among equals, a slot that has moved already, and a short move."""
-    gains, widest = search.scores[0], 0
-    for site in range(site_count):
-        widest = site if gains[site] > gains[widest] else widest
+    gains, sites, widest = search.scores[0], search.sites.rows[:site_count], 0
+    if groups is None:
+        for site in range(site_count):
+            widest = site if gains[site] > gains[widest] else widest
+    else:
+        count_centers(groups, search.by_slot[PLAN], sites)
+        widest = rank_sites(groups, sites, gains)
     best_slot, best_site, best, k = NO_SLOT, 0, -np.inf, len(clusters.reaches)
     first, per_gap = random_below(clusters, k), 0.05 / max(search.aim[TARGET], 1e-300)
     for turn in range(first, first + k):
@@ -276,14 +298,15 @@ def _best_swap(
         center, line = search.by_slot[PLAN, slot], search.by_slot[SCORE_ROW, slot]
         base = 0.25 * (center != clusters.table[CENTER, slot]) - search.by_slot[LOSS, slot]
         if line == 0:
-            if base + gains[widest] - 0.5 > best:
-                best_slot, best_site, best = slot, widest, base + gains[widest] - 0.5
+            site = widest if groups is None else best_site_for(groups, center, widest, gains)
+            if site >= 0 and base + gains[site] - 0.5 > best:
+                best_slot, best_site, best = slot, site, base + gains[site] - 0.5
             continue
         measure(metric, search.sites, site_count, rows.vectors, center)
         for site in range(site_count):
             score = base + gains[site] + search.scores[line, site]
             score -= min(0.5, per_gap * search.sites.gaps[site])
-            if score > best:
+            if score > best and (groups is None or may_replace(groups, center, sites[site])):
                 best_slot, best_site, best = slot, site, score
         clusters.tally[STEPS] += site_count
     return best_slot, search.sites.rows[best_site]
@@ -304,17 +327,43 @@ def _swap(metric: int, search: Search, clusters: Clusters, rows: Rows, slot: int
     clusters.tally[STEPS] += 6 * len(plan) + count + 4 * scan_steps(metric, rows.vectors, count)
 
 
+@inlined
+def _planned(search: Search, row: int) -> bool:
+    """Only rounding, or a function that is no metric, can offer a centre as a site."""
+    found = False
+    for center in search.by_slot[PLAN]:
+        found |= center == row
+    return found
+
+
 @kernel
-def run(metric: int, search: Search, clusters: Clusters, rows: Rows, steps: int) -> bool:
+def run(
+    metric: int,
+    search: Search,
+    clusters: Clusters,
+    rows: Rows,
+    steps: int,
+    groups: Groups | None = None,
+) -> bool:
     """Go on for about so many steps. If the plan comes to reach every row, adopt it."""
     stop = clusters.tally[STEPS] + steps
     while clusters.tally[STEPS] < stop:
         needy = _draw_unreached(search, clusters)
         if needy != NO_ROW:
-            site_count = _sample_sites(metric, search, clusters, rows, needy)
+            if groups is None:
+                site_count = _sample_sites(metric, search, clusters, rows, needy)
+            else:
+                target, barred = search.aim[TARGET], search.tally[LAST_ROW]
+                site_count = sample_group_sites(
+                    metric, groups, clusters, rows.vectors, search.sites, needy, target, barred
+                )
             _score_sites(metric, search, clusters, rows, needy, site_count)
-            slot, row = _best_swap(metric, search, clusters, rows, site_count)
-            _swap(metric, search, clusters, rows, slot, row)
+            slot, row = _best_swap(metric, search, clusters, rows, site_count, groups)
+            if groups is not None and (slot == NO_SLOT or _planned(search, row)):
+                search.tally[LAST_SLOT], search.tally[LAST_ROW] = NO_SLOT, NO_ROW
+                clusters.tally[STEPS] += len(clusters.reaches) + search.tally[HARD_COUNT]
+            else:
+                _swap(metric, search, clusters, rows, slot, row)
         elif _check(metric, search, clusters, rows):
             for slot, row in enumerate(search.by_slot[PLAN]):
                 if row != clusters.table[CENTER, slot]:
