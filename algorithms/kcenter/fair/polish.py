@@ -19,7 +19,7 @@ from kcenter.refine.recenter import adopt
 from kcenter.refine.swap import new_search
 from kcenter.scan import new_tile
 
-_OWNERS = 128
+_OWNERS = 128  # off the map, many clusters border on each other
 
 
 def polish(

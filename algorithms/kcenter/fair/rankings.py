@@ -39,7 +39,7 @@ class Rankings:
         return len(self.ranks)
 
     def nearest_first(self, point: int) -> Ints:
-        return self.ranks[point].argsort()
+        return np.argsort(self.ranks[point])
 
     def owners(self, centers: Sequence[int]) -> Ints:
         """For each point, the centre that it ranks highest."""

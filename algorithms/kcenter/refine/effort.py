@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from kcenter.arrays import Indices
-from kcenter.dynamic.rows import Rows
+from kcenter.dynamic.rows import LIVE_COUNT, Rows
 from kcenter.dynamic.store import PointStore
 from kcenter.inputs import checked_seconds
 from kcenter.metrics import Metric
@@ -16,11 +16,13 @@ from kcenter.refine.groups import Groups
 from kcenter.refine.packing import packing_bound, scans_needed
 from kcenter.refine.policy import LEAST_GAIN
 from kcenter.refine.published import Published, Seats
+from kcenter.scan import scan_steps
 from kcenter.solution import Solution
 
 BOUND_SHARE = 0.25  # of an allowance
 _LEAST_STEP = 0.001
 _FIRST_PATIENCE = 5_000_000  # steps
+_FIRST_CHECKS = 2
 _FIRST_SLICE = 2_000
 _SLICE_S = 0.005
 
@@ -62,8 +64,7 @@ class Descent:
     rows: Rows
     worst: Indices  # one entry, and one more for each outlier
     groups: Groups | None = None
-    patience: int = _FIRST_PATIENCE
-    _slice: int = _FIRST_SLICE
+    _slice: int = dataclasses.field(default=_FIRST_SLICE, init=False)
 
     @property
     def radius(self) -> float:
@@ -71,7 +72,10 @@ class Descent:
 
     def run(self, lower_bound: float, allowance: Allowance) -> None:
         """Aim a step below the best radius. After a fruitless while, halve it and try longer."""
-        step, patience, failures = LEAST_GAIN, self.patience, 0
+        # An aim cannot be called fruitless before there was time to check a few plans.
+        check = scan_steps(self.metric.code, self.rows.vectors, len(self.clusters.reaches))
+        patience = max(_FIRST_PATIENCE, _FIRST_CHECKS * check * int(self.rows.tally[LIVE_COUNT]))
+        step, failures = LEAST_GAIN, 0
         while self.radius * (1 - _LEAST_STEP) > lower_bound and allowance.spend() < 1:
             self.aim(self.radius * (1 - step), release=failures % 2 == 0)
             if not self._pursue(patience, allowance):
