@@ -12,7 +12,7 @@ import numpy as np
 from kcenter.arrays import Floats, Ints
 from kcenter.compiled import kernel
 from kcenter.metrics import Metric
-from kcenter.scan import Block, measure, whole_block
+from kcenter.scan import PART_ROWS, Block, measure, measure_part, whole_block
 
 
 class Traversal(NamedTuple):
@@ -26,16 +26,22 @@ def _add_center(metric: int, vectors: Floats, block: Block, gaps: Floats, center
 
     SIMD lanes find a maximum only among integers, which order as the gaps do.
     """
-    measure(metric, block, len(gaps), vectors, center)
-    block.gaps[center] = 0.0
-    bits, new_bits, widest = gaps.view(np.int64), block.gaps.view(np.int64), 0
-    for row in range(len(gaps)):
-        narrowed = bits[row] = min(bits[row], new_bits[row])
-        widest = max(widest, narrowed)
-    farthest = len(gaps) - 1
-    for row in range(len(gaps)):
-        farthest = min(farthest, row if bits[row] == widest else len(gaps))
-    return farthest
+    bits, scanned, widest, widest_part = gaps.view(np.int64), block.gaps.view(np.int64), -1, 0
+    gaps[center] = 0.0
+    for start in range(0, len(gaps), PART_ROWS):
+        stop, widest_here = min(len(gaps), start + PART_ROWS), 0
+        measure_part(metric, block, start, stop, vectors, center)
+        for row in range(np.uint64(start), np.uint64(stop)):
+            narrowed = bits[row] = min(bits[row], scanned[row])
+            widest_here = max(widest_here, narrowed)
+        if widest_here > widest:
+            widest, widest_part = widest_here, start
+    block.gaps[center] = 0.0  # whatever a user's function says
+    part = bits[widest_part : widest_part + PART_ROWS]
+    first = len(part) - 1
+    for i in range(len(part)):
+        first = min(first, i if part[i] == widest else len(part))
+    return widest_part + first
 
 
 @kernel

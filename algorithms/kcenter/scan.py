@@ -13,11 +13,11 @@ from kcenter.compiled import inlined, kernel
 from kcenter.distance import MANHATTAN, SQUARED, on_map, separation
 
 TILE_ROWS = 256
+PART_ROWS = 1024  # their gaps stay in the fastest cache
 _LEAST_SIMD_ROWS = 8
-_PART_ROWS = 2048
 _COPIED_ROWS = 8192
 _MOST_AXES = 32  # a longer vector fills SIMD lanes by itself
-_LEAST_SCANS = 32
+_LEAST_SCANS = 48
 
 
 class Tile(NamedTuple):
@@ -96,6 +96,19 @@ def nearest(metric: int, centers: Floats, vectors: Floats, pool: Indices, tile: 
 
 
 @kernel
+def keep_unreached(
+    metric: int, reach: float, centers: Floats, vectors: Floats, pool: Indices, tile: Tile
+) -> int:
+    """Move the rows that no centre reaches to the front of the pool, and count them."""
+    first_in_reach(metric, reach, centers, vectors, pool, tile)
+    count = 0
+    for i, row in enumerate(pool):
+        pool[count] = row
+        count += tile.positions[i] == len(centers)
+    return count
+
+
+@kernel
 def assign_rows(
     metric: int,
     centers: Floats,
@@ -130,22 +143,22 @@ class Block(NamedTuple):
     gaps: Floats  # from the point last measured
 
 
+def _new_axes(capacity: int, dimension: int) -> Floats:
+    return np.zeros((max(dimension, 3) if dimension <= _MOST_AXES else 0, capacity))
+
+
 def new_block(capacity: int, dimension: int = 3) -> Block:
-    axes = np.zeros((max(dimension, 3) if dimension <= _MOST_AXES else 0, capacity))
-    return Block(np.empty(capacity, np.int32), axes, np.empty(capacity))
+    return Block(np.empty(capacity, np.int32), _new_axes(capacity, dimension), np.empty(capacity))
 
 
 def whole_block(metric: int, vectors: Floats, scans: int) -> Block:
     """Every row. Off the map, copying the axes pays only if there will be enough scans."""
     count, dimension = vectors.shape
     by_axis = dimension <= 3 or (scans >= _LEAST_SCANS and metric in (SQUARED, MANHATTAN))
-    block = new_block(count, dimension if by_axis else _MOST_AXES + 1)
-    block.rows[:] = np.arange(count, dtype=np.int32)
-    if len(block.axes):
-        for first in range(0, count, _COPIED_ROWS):
-            part = slice(first, first + _COPIED_ROWS)
-            block.axes[:dimension, part] = vectors[part].T
-    return block
+    axes = _new_axes(count, dimension) if by_axis else np.empty((0, count))
+    for first in range(0, count if len(axes) else 0, _COPIED_ROWS):
+        axes[:dimension, first : first + _COPIED_ROWS] = vectors[first : first + _COPIED_ROWS].T
+    return Block(np.arange(count, dtype=np.int32), axes, np.empty(count))
 
 
 @inlined
@@ -164,10 +177,9 @@ def put(metric: int, block: Block, i: int, vectors: Floats, row: int) -> None:
 
 
 @kernel
-def measure_part(
+def _measure_off_map(
     metric: int, block: Block, start: int, stop: int, vectors: Floats, row: int
 ) -> None:
-    """The separations of a row from a range of the block's rows, which should fit in the cache."""
     gaps = block.gaps[start:stop]
     if not _by_axis(metric, block, vectors):
         for i, other in enumerate(block.rows[start:stop]):
@@ -185,13 +197,24 @@ def measure_part(
                 gaps[i] += abs(values[i] - value)
 
 
+@inlined
+def measure_part(
+    metric: int, block: Block, start: int, stop: int, vectors: Floats, row: int
+) -> None:
+    """The separations of a row from a range of the block's rows."""
+    if on_map(metric, vectors):
+        point = _in_three_axes(vectors, row)
+        for i in range(np.uint64(start), np.uint64(stop)):
+            block.gaps[i] = gap_on_map(block.axes, i, point)
+    else:
+        _measure_off_map(metric, block, start, stop, vectors, row)
+
+
 @kernel
 def measure(metric: int, block: Block, count: int, vectors: Floats, row: int) -> None:
     """The separations of a row from the block's first `count` rows."""
     if on_map(metric, vectors):
-        point = _in_three_axes(vectors, row)
-        for i in range(count):
-            block.gaps[i] = gap_on_map(block.axes, i, point)
+        measure_part(metric, block, 0, count, vectors, row)
     else:
-        for start in range(0, count, _PART_ROWS):
-            measure_part(metric, block, start, min(count, start + _PART_ROWS), vectors, row)
+        for start in range(0, count, PART_ROWS):
+            _measure_off_map(metric, block, start, min(count, start + PART_ROWS), vectors, row)

@@ -30,7 +30,7 @@ class _Ball(NamedTuple):
 
 
 def scans_needed(k: int) -> int:
-    """What it costs to reach the first bound, in passes over the points."""
+    """A generous estimate of the cost, in passes over the points."""
     return 4 * _ANCHORS_PER_CENTER * k
 
 

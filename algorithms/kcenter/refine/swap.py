@@ -19,7 +19,7 @@ import numpy as np
 
 from kcenter.arrays import Floats, Indices, Ints
 from kcenter.compiled import inlined, kernel
-from kcenter.distance import copy_vector, length, separation, separation_within
+from kcenter.distance import copy_vector, length, on_map, separation, separation_within
 from kcenter.dynamic.rows import LIVE, NO_ROW, Rows
 from kcenter.refine.clusters import (
     CENTER,
@@ -42,7 +42,16 @@ from kcenter.refine.groups import (
     sample_group_sites,
 )
 from kcenter.refine.recenter import long_lived_member
-from kcenter.scan import TILE_ROWS, Block, measure, nearest, new_block, put, scan_steps
+from kcenter.scan import (
+    TILE_ROWS,
+    Block,
+    keep_unreached,
+    measure,
+    nearest,
+    new_block,
+    put,
+    scan_steps,
+)
 
 SITES = 96
 _MOST_OWNERS = 24
@@ -176,10 +185,13 @@ def _farthest_unreached(
         for row in members:
             rows.scratch[count] = row
             count += separation(metric, rows.vectors, center, rows.vectors, row) > target
-    farthest, widest = NO_ROW, target
+    farthest, widest, centers = NO_ROW, target, clusters.near_vectors[:near_count]
     for first in range(0, count, TILE_ROWS):
         part = rows.scratch[first : min(count, first + TILE_ROWS)]
-        nearest(metric, clusters.near_vectors[:near_count], rows.vectors, part, clusters.tile)
+        if not on_map(metric, rows.vectors):  # there it pays to stop at the first centre in reach
+            left = keep_unreached(metric, widest, centers, rows.vectors, part, clusters.tile)
+            part = part[:left]
+        nearest(metric, centers, rows.vectors, part, clusters.tile)
         for i, row in enumerate(part):
             if clusters.tile.gaps[i] > widest and _matters(search, clusters, rows, row):
                 farthest, widest = row, clusters.tile.gaps[i]
