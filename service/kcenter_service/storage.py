@@ -6,7 +6,6 @@ import os
 import tempfile
 import time
 from collections.abc import Iterator
-from datetime import timedelta
 from pathlib import Path
 from typing import Protocol
 
@@ -112,11 +111,7 @@ class ObjectStore:
 
         self._place = url, BaseError, OSError, ValueError
         with _using(*self._place):
-            self._store = from_url(
-                url,
-                client_options={"timeout": timedelta(minutes=10)},
-                retry_config={"max_retries": 2},
-            )
+            self._store = from_url(url, retry_config={"max_retries": 3})
 
     async def keys(self, prefix: str) -> list[str]:
         with _using(*self._place):

@@ -20,3 +20,23 @@ def test_version_1_of_the_embedded_log_and_of_control_records(tmp_path):
         assert service.live_ids("replay") == {2, 4}
         point = service.ok("GET", "orders/points/a")
         assert (point["coords"], point["group"], point["payload"]) == ([1, 2], "g", {"n": 1})
+
+
+def test_version_2_of_the_embedded_log_and_version_1_of_checkpoints(tmp_path):
+    shutil.copy(SAMPLES / "log-2.sqlite", tmp_path / "log.sqlite")
+    (folder := tmp_path / "checkpoints/embedded/0").mkdir(parents=True)
+    shutil.copy(SAMPLES / "checkpoint-1.npz", folder / f"{9:020}.npz")
+    with running_service(data_dir=tmp_path) as service:
+        orders, sketch = service.centers("orders"), service.centers("sketch")
+        assert [center["id"] for center in orders["centers"]] == ["a", 10**30, 7, "8"]
+        assert orders["epoch"] == "902e7563194c"
+        point = service.ok("GET", "orders/points/a")
+        assert (point["coords"], point["group"], point["payload"]) == ([1, 2], "g", {"n": 1})
+        assert service.ok("GET", "orders/points/7")["group"] == 5
+        assert [(c["id"], c["payload"]) for c in sketch["centers"]] == [
+            ("s1027", 1027),
+            ("s1029", 1029),
+        ]
+        assert (round(sketch["radius"]), sketch["as_of"]) == (47, 1029)
+        assert service.live_ids("replay") == {3, 4}
+        assert service.ok("GET", "empty")["ttl"] == 6  # from the log, after the checkpoint

@@ -1,0 +1,129 @@
+"""`python -m loadtest.chaos [EVENTS]`: exits with an error unless every answer was true."""
+
+import contextlib
+import math
+import random
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+
+from loadtest.chaos.model import EXPIRES_AT, NUMBER, Model, X, Y, number_of
+from loadtest.chaos.traffic import LONGEST_WALL_LIFETIME_S, STREAMS, produce
+from loadtest.report import row, table
+from tests.broker.kafka import Broker, running_broker
+from tests.harness import eventually
+from tests.processes import Process
+
+PARTITIONS = 6
+SESSION_S = 3
+FAULTS = ["kill -9"] * 18 + ["freeze"] * 14 + ["rebalance"] * 12 + ["broker restart"] * 6
+
+
+def strike(fault: str, replica: Process, broker: Broker, draw: random.Random) -> None:
+    if fault == "broker restart":
+        broker.kill()
+        broker.start()
+    elif fault == "freeze":
+        replica.freeze()
+        time.sleep(draw.uniform(0.5, 2.5) * SESSION_S)
+        replica.thaw()
+    else:
+        replica.kill() if fault == "kill -9" else replica.terminate()
+        time.sleep(draw.uniform(0, 1.5) * SESSION_S)
+        replica.start()
+
+
+def keep_asking(urls: list[str], over: threading.Event) -> tuple[list[tuple[str, dict]], Counter]:
+    answers, outcomes, draw = [], Counter(), random.Random(1)
+    with httpx.Client(timeout=1) as client:
+        while not over.wait(0.02):
+            name = draw.choice(list(STREAMS))
+            try:
+                response = client.get(f"{draw.choice(urls)}/v1/streams/{name}/centers")
+            except httpx.TransportError:
+                outcomes["no answer in 1 s"] += 1
+                continue
+            outcomes[response.status_code] += 1
+            if response.is_success:
+                answers.append((name, response.json()))
+    return answers, outcomes
+
+
+def run_faults(replicas: list[Process], broker: Broker, events: int) -> tuple[list, Counter]:
+    draw, allowed, over = random.Random(0), threading.Semaphore(0), threading.Event()
+    with ThreadPoolExecutor(2) as pool:
+        producing = pool.submit(produce, broker.servers, "chaos", events, allowed)
+        asking = pool.submit(keep_asking, [replica.url for replica in replicas], over)
+        try:
+            for fault in draw.sample(FAULTS, len(FAULTS)):
+                allowed.release()
+                time.sleep(draw.uniform(1, 5))  # often the last fault is not over yet
+                for replica in replicas:
+                    assert replica.process.poll() is None, replica.output
+                strike(fault, draw.choice(replicas), broker, draw)
+        finally:
+            allowed.release(len(FAULTS))
+            producing.result()
+            over.set()
+    return asking.result()
+
+
+def check_live_set(replica: Process, model: Model, name: str) -> int:
+    eventually(lambda: replica.get(f"{name}/centers").json().get("offsets") == model.ends, 120)
+    model.check(name, answer := replica.centers(name))
+    found = {
+        number_of(id): [*p["coords"], math.inf if p["expires_at"] == "never" else p["expires_at"]]
+        for id, p in replica.members(name).items()
+    }
+    live = model.live(name, model.ends, answer["as_of"])
+    expected = dict(
+        zip(live[:, NUMBER].tolist(), live[:, [X, Y, EXPIRES_AT]].tolist(), strict=True)
+    )
+    assert found == expected, f"{name} has another live set"
+    return len(found)
+
+
+def main(events: int = 5_000_000) -> None:
+    with contextlib.ExitStack() as stack:
+        broker = stack.enter_context(running_broker())
+        settings = {"kafka": broker.servers, "topic": "chaos", "partitions": PARTITIONS}
+        settings |= {"session_timeout": SESSION_S, "checkpoint_interval": 2}
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        replicas = [Process(data_dir=folder, **settings) for _ in range(3)]
+        for replica in replicas:
+            replica.start()
+            stack.callback(replica.kill)
+            replica.wait_until_ready()
+        for name, clock in STREAMS.items():
+            body = {"clock": clock, "metric": "euclidean", "dimension": 2, "time_unit": "s"}
+            eventually(lambda name=name, body=body: replicas[0].put(name, json=body).is_success)
+        answers, outcomes = run_faults(replicas, broker, events)
+        time.sleep(LONGEST_WALL_LIFETIME_S)  # so that the wall-clock stream holds still
+        model = Model(broker.servers, "chaos", PARTITIONS)
+        assert model.events == events
+        live = [check_live_set(r, model, name) for r, name in zip(replicas, STREAMS, strict=True)]
+        assert not any("Traceback" in replica.output for replica in replicas), [
+            replica.output for replica in replicas
+        ]
+    reached: dict[str, dict[str, int]] = {}
+    for name, answer in answers:
+        model.check(name, answer)
+        before, reached[name] = reached.get(name, {}), answer["offsets"]
+        assert all(reached[name][p] >= at for p, at in before.items()), "an answer went back"
+    assert outcomes.keys() <= {200, 503, "no answer in 1 s"}, outcomes
+    table("All answers and the final live sets agree with the model", "What", "Count")
+    for what, count in (
+        {"Events": events} | Counter(FAULTS) | {"Live at the end": sum(live)}
+    ).items():
+        row(what, f"{count:,}")
+    for outcome, count in outcomes.most_common():
+        row(f"Queries: {outcome}", f"{count:,}")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
