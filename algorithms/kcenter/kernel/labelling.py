@@ -1,0 +1,84 @@
+"""From the embedding of the balls to their labels.
+
+The paper's labelling favours clusters of equal size: it would rather halve a large cluster than
+set a small one apart. The default therefore has two more, each used only on evidence.
+"""
+
+import warnings
+from typing import Literal, NamedTuple
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.mixture import GaussianMixture
+
+from kcenter.arrays import Floats, Ints
+from kcenter.kernel.alternation import Alternation
+from kcenter.kernel.balls import averaging_matrix
+from kcenter.kernel.bank import NEGLIGIBLE, unit_rows
+from kcenter.kernel.spectrum import Eigenpairs, leading_eigenpairs
+
+LabellingName = Literal["embedding", "second", "mixture", "direct"]
+
+_RESTARTS = 10
+_LEAST_EIGENVALUE = 1e-10  # as a share of the largest
+_CUT_NEIGHBORS = 10
+_LEAST_COMPONENT_ROWS = 25
+
+
+class Labelling(NamedTuple):
+    name: LabellingName
+    ball_labels: Ints
+
+
+def embedding_labelling(result: Alternation, clusters: int, seed: int) -> Labelling:
+    """The paper's: k-means on the unit rows of QZ, which are those of Z, once per member."""
+    return Labelling("embedding", _k_means(result.embedding, result.balls, clusters, seed))
+
+
+def second_labelling(result: Alternation, clusters: int, seed: int) -> Labelling:
+    """The same after dividing by each ball's degree, so that a small cluster weighs as much."""
+    roots = np.sqrt(np.bincount(result.balls))
+    factors = np.sqrt(roots / np.maximum(result.fused_ball_kernel @ roots, NEGLIGIBLE))
+    embedding = leading_eigenpairs(result.fused_ball_kernel * np.outer(factors, factors), clusters)
+    return Labelling("second", _k_means(embedding, result.balls, clusters, seed))
+
+
+def mixture_labelling(vectors: Floats, balls: Ints, clusters: int, seed: int) -> Labelling | None:
+    """Each ball's likeliest Gaussian, if the rows really are one Gaussian per cluster.
+
+    A graph cannot tell where such clusters meet once they touch, and a mixture can. The test is
+    that more than twice as many Gaussians fit no better, by Akaike's criterion. Curved or lumpy
+    clusters fail it, and it is not tried without two rows per parameter.
+    """
+    (rows, columns), more = vectors.shape, 2 * clusters + 2
+    if rows < more * max((columns + 1) * (columns + 2), _LEAST_COMPONENT_ROWS):
+        return None
+    options = {"tol": 1e-4, "reg_covar": 1e-4 * vectors.var(axis=0).mean(), "random_state": seed}
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        mixture = GaussianMixture(clusters, n_init=3, **options).fit(vectors)
+        finer = GaussianMixture(more, max_iter=20, **options).fit(vectors)
+    labels = (averaging_matrix(balls) @ mixture.predict_proba(vectors)).argmax(axis=1)
+    if finer.aic(vectors) < mixture.aic(vectors) or len(np.unique(labels)) < clusters:
+        return None
+    return Labelling("mixture", labels)
+
+
+def preferred(favorite: Labelling, rival: Labelling, balls: Ints, neighbors: Ints) -> Labelling:
+    """The favourite, unless the rival parts under half as many rows from their neighbours."""
+
+    def cut(labelling: Labelling) -> int:
+        labels = labelling.ball_labels[balls]
+        return int(np.count_nonzero(labels[neighbors[:, :_CUT_NEIGHBORS]] != labels[:, None]))
+
+    return rival if 2 * cut(rival) < cut(favorite) else favorite
+
+
+def _k_means(embedding: Eigenpairs, balls: Ints, clusters: int, seed: int) -> Ints:
+    """Labels from 0 with none left out. There are fewer if the balls coincide."""
+    values, vectors = embedding
+    points = unit_rows(vectors[:, values >= min(_LEAST_EIGENVALUE * values[-1], values[-1])])
+    model = KMeans(min(clusters, len(points)), n_init=_RESTARTS, random_state=seed)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        labels = model.fit_predict(points, sample_weight=np.bincount(balls))
+    return np.unique(labels, return_inverse=True)[1]

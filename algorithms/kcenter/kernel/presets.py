@@ -1,0 +1,68 @@
+"""The choices in which our default departs from the paper."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from kcenter.inputs import checked_count
+
+PresetName = Literal["default", "paper"]
+KernelFamily = Literal["graph", "classic", "precomputed"]
+
+
+@dataclass(frozen=True)
+class Preset:
+    """One variant of the method. `dataclasses.replace` derives another from those in `PRESETS`."""
+
+    kernels: KernelFamily
+    unit_rows_from: int  # the number of columns from which rows are scaled to unit length
+    damping: float  # λ; no weight can exceed another by more than a factor 1 + P/λ
+    ball_cap: int | None  # raised to four balls per cluster
+    top_up: bool  # whether small clusters that the sample misses are added to it
+    second_labelling: bool
+    mixture_labelling: bool
+    singleton_balls: bool = False  # every row its own ball, which is plain MKKM
+
+    def __post_init__(self) -> None:
+        if self.kernels not in get_args(KernelFamily):
+            names = ", ".join(get_args(KernelFamily))
+            raise ValueError(f"kernels must be one of {names}; got {self.kernels!r}")
+        if not 0 <= self.damping < math.inf:
+            raise ValueError(f"damping must be finite and at least 0; got {self.damping!r}")
+        if self.ball_cap is not None:
+            checked_count("ball_cap", self.ball_cap, 1)
+
+    def most_balls(self, rows: int, clusters: int) -> int:
+        if self.singleton_balls or self.ball_cap is None:
+            return rows
+        return min(rows, max(self.ball_cap, 4 * clusters))
+
+
+PRESETS: dict[PresetName, Preset] = {
+    "default": Preset(
+        kernels="graph",
+        unit_rows_from=32,
+        damping=1.0,
+        ball_cap=400,
+        top_up=True,
+        second_labelling=True,
+        mixture_labelling=True,
+    ),
+    "paper": Preset(
+        kernels="classic",
+        unit_rows_from=1,
+        damping=0.0,
+        ball_cap=None,
+        top_up=False,
+        second_labelling=False,
+        mixture_labelling=False,
+    ),
+}
+
+
+def checked_preset(preset: PresetName | Preset) -> Preset:
+    if isinstance(preset, Preset):
+        return preset
+    if not isinstance(preset, str) or preset not in PRESETS:
+        raise ValueError(f"preset must be one of {', '.join(PRESETS)}, or a Preset; got {preset!r}")
+    return PRESETS[preset]

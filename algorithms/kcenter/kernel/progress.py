@@ -1,0 +1,33 @@
+"""Turns the progress of nested steps into one fraction."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+Item = TypeVar("Item")
+
+
+class Progress(NamedTuple):
+    """The stretch of a whole fit that one step takes up. Without a listener it does nothing."""
+
+    listener: Callable[[float], object] | None = None
+    start: float = 0.0
+    end: float = 1.0
+
+    def _at(self, fraction: float) -> float:
+        return self.end if fraction >= 1 else self.start + fraction * (self.end - self.start)
+
+    def report(self, fraction: float) -> None:
+        if self.listener is not None:
+            self.listener(self._at(fraction))
+
+    def part(self, start: float, end: float) -> "Progress":
+        return Progress(self.listener, self._at(start), self._at(end))
+
+    def over(self, items: Sequence[Item]) -> Iterator[Item]:
+        """The items, with a report after each."""
+        for done, item in enumerate(items, 1):
+            yield item
+            self.report(done / len(items))
+
+
+SILENT = Progress()
