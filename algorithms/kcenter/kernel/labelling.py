@@ -24,6 +24,9 @@ _RESTARTS = 10
 _LEAST_EIGENVALUE = 1e-10  # as a share of the largest
 _CUT_NEIGHBORS = 10
 _LEAST_COMPONENT_ROWS = 25
+_MIXTURE_STARTS = 5
+_MIXTURE_COMPONENTS = 60  # over all starts, which bounds their cost
+_MOST_MISFIT = 0.1  # log-likelihood per row; even very noisy moons or rings lose twice as much
 
 
 class Labelling(NamedTuple):
@@ -45,21 +48,24 @@ def second_labelling(result: Alternation, clusters: int, seed: int) -> Labelling
 
 
 def mixture_labelling(vectors: Floats, balls: Ints, clusters: int, seed: int) -> Labelling | None:
-    """Each ball's likeliest Gaussian, if the rows really are one Gaussian per cluster.
+    """Each ball's likeliest Gaussian, if the rows are close to one Gaussian per cluster.
 
     A graph cannot tell where such clusters meet once they touch, and a mixture can. The test is
-    that more than twice as many Gaussians fit no better, by Akaike's criterion. Curved or lumpy
-    clusters fail it, and it is not tried without two rows per parameter.
+    that more than twice as many Gaussians fit hardly better, by Akaike's criterion. Curved or
+    lumpy clusters fail it, and it is not tried without two rows per parameter.
     """
     (rows, columns), more = vectors.shape, 2 * clusters + 2
     if rows < more * max((columns + 1) * (columns + 2), _LEAST_COMPONENT_ROWS):
         return None
+    starts = min(max(_MIXTURE_COMPONENTS // clusters, 1), _MIXTURE_STARTS)
     options = {"tol": 1e-4, "reg_covar": 1e-4 * vectors.var(axis=0).mean(), "random_state": seed}
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        mixture = GaussianMixture(clusters, n_init=3, **options).fit(vectors)
+        mixture = GaussianMixture(clusters, n_init=starts, init_params="k-means++", **options)
+        mixture.fit(vectors)
         finer = GaussianMixture(more, max_iter=20, **options).fit(vectors)
     labels = (averaging_matrix(balls) @ mixture.predict_proba(vectors)).argmax(axis=1)
-    if finer.aic(vectors) < mixture.aic(vectors) or len(np.unique(labels)) < clusters:
+    misfit = (mixture.aic(vectors) - finer.aic(vectors)) / (2 * rows)
+    if misfit > _MOST_MISFIT or len(np.unique(labels)) < clusters:
         return None
     return Labelling("mixture", labels)
 

@@ -2,26 +2,24 @@
 
 A uniform sample gives a rare cluster too few rows to show in a neighbour graph. A k-center cover
 of all rows has a centre in every region, however thinly populated, so its cells say where to draw
-more. Most thin cells are merely the fringes of large clusters, and filling those would blur the
-gaps between them. The extra rows are therefore kept only where they form an island.
+more. The extra rows are kept where they form an island, and displace uniform ones.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.metrics import pairwise_distances_argmin
+from sklearn.metrics import pairwise_distances_argmin_min
 
-from kcenter.arrays import Floats, Ints, Mask
+from kcenter.arrays import Floats, Ints
 from kcenter.farthest_first import farthest_first
+from kcenter.kernel.islands import on_islands
 from kcenter.kernel.memory import chunks
-from kcenter.kernel.neighbors import NeighborIndex
 from kcenter.kernel.progress import Progress
 from kcenter.kernel.scaling import Scaling, Table, row_keys
 from kcenter.metrics import Metric
 
 _LEAST_CELLS = 64
 _CELL_ROWS = 30  # enough to fill the widest neighbour graph from within a cell
-_ISLAND_NEIGHBORS = 10
 
 
 class Sample(NamedTuple):
@@ -76,31 +74,25 @@ class Sampler:
 
     def _island_rows(self, sample: Sample, cover: Ints, progress: Progress) -> Ints:
         """Rows of thinly sampled cells that stand apart from the well sampled ones."""
-        cells = self._cells(cover, progress)
+        cells, radius = self._cells(cover, progress)
         thin = np.bincount(cells[sample.rows], minlength=len(cover)) < _CELL_ROWS
         if thin.all() or not thin.any():
             return cover[:0]
         drawn = [self._some(np.flatnonzero(cells == cell)) for cell in np.flatnonzero(thin)]
         extra = self._rng.permutation(np.concatenate(drawn))[: len(sample.rows)]
         pool = self._distinct(np.concatenate((sample.rows, extra)), self._count)
-        index = NeighborIndex(pool.vectors, self._scaling.norm)
-        links = index.among_themselves(_ISLAND_NEIGHBORS).rows
-        return self._rng.permutation(pool.rows[_cut_off(links, thin[cells[pool.rows]])])
+        found = on_islands(pool.vectors, self._scaling.norm, thin[cells[pool.rows]], radius)
+        return self._rng.permutation(pool.rows[found])
 
-    def _cells(self, cover: Ints, progress: Progress) -> Ints:
-        """Each row's nearest centre."""
+    def _cells(self, cover: Ints, progress: Progress) -> tuple[Ints, float]:
+        """Each row's nearest centre, and the radius of the cover."""
         centers, metric = self._vectors(cover), f"l{self._scaling.norm}"
-        cells = np.empty(self._count, np.int64)
+        cells, radius = np.empty(self._count, np.int64), 0.0
         for part in progress.over(chunks(*self._table.shape)):
-            cells[part] = pairwise_distances_argmin(self._vectors(part), centers, metric=metric)
-        return cells
+            vectors = self._vectors(part)
+            cells[part], gaps = pairwise_distances_argmin_min(vectors, centers, metric=metric)
+            radius = max(radius, gaps.max())
+        return cells, radius
 
     def _some(self, rows: Ints) -> Ints:
         return self._rng.choice(rows, min(len(rows), _CELL_ROWS), replace=False)
-
-
-def _cut_off(links: Ints, among: Mask) -> Mask:
-    """The rows of `among` from which no chain of links leads out of it."""
-    while (leaving := among & np.logical_not(among[links].all(axis=1))).any():
-        among = among ^ leaving
-    return among
