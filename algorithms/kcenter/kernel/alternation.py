@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcenter.arrays import AnyArray, Floats, Ints
+from kcenter.arrays import Floats, Ints
 from kcenter.kernel.balls import membership_matrix, update_membership
-from kcenter.kernel.bank import NEGLIGIBLE, KernelBank, fuse
+from kcenter.kernel.bank import NEGLIGIBLE, Bank, equal_weights, fuse
 from kcenter.kernel.progress import SILENT, Progress
 from kcenter.kernel.spectrum import Eigenpairs, leading_eigenpairs
 
@@ -25,13 +25,9 @@ class Alternation(NamedTuple):
     converged: bool
 
 
-def ball_kernels(matrices: AnyArray, balls: Ints) -> Floats:
+def ball_kernels(bank: Bank, balls: Ints) -> Floats:
     """The size-weighted ball kernels B_p = QᵀK_pQ, where Q = G D^−½ has orthonormal columns."""
-    projection = membership_matrix(balls, np.bincount(balls) ** -0.5).astype(matrices.dtype)
-    kernels = np.empty((len(matrices), projection.shape[0], projection.shape[0]))
-    for kernel, matrix in zip(kernels, matrices, strict=True):
-        kernel[:] = projection @ (projection @ matrix).T
-    return kernels
+    return bank.projected(membership_matrix(balls, np.bincount(balls) ** -0.5))
 
 
 def update_embedding(kernels: Floats, weights: Floats, clusters: int) -> Eigenpairs:
@@ -52,14 +48,14 @@ def update_weights(losses: Floats) -> Floats:
 
 
 def alternate(
-    bank: KernelBank, balls: Ints, clusters: int, damping: float, progress: Progress = SILENT
+    bank: Bank, balls: Ints, clusters: int, damping: float, progress: Progress = SILENT
 ) -> Alternation:
     """Iterate until the objective settles. It may rise on the way, as rows change balls."""
-    weights, stale = bank.equal_weights(), True
+    weights, stale = equal_weights(bank), True
     history: list[float] = []
     while True:
         if stale:
-            kernels = ball_kernels(bank.matrices, balls)
+            kernels = ball_kernels(bank, balls)
             embedding = update_embedding(kernels, weights, clusters)
         weights = update_weights(kernel_losses(kernels, embedding.vectors, damping))
         embedding = update_embedding(kernels, weights, clusters)
@@ -68,6 +64,6 @@ def alternate(
         if converged or len(history) == MOST_ITERATIONS:
             fused = fuse(kernels, weights)
             return Alternation(balls, weights, fused, embedding, history, converged)
-        previous, balls = balls, update_membership(fuse(bank.matrices, weights), balls)
+        previous, balls = balls, update_membership(bank.fused(weights), balls)
         stale = not np.array_equal(previous, balls)
         progress.report(1 - 0.8 ** len(history))  # most fits end long before the limit

@@ -7,47 +7,52 @@ import numpy as np
 from scipy import sparse
 
 from kcenter.arrays import AnyArray, Floats, Ints
+from kcenter.kernel.bank import Combinations, Kernel
 
 _PASSES = 10
+_DENSE_BALLS = 2  # for so few, building a sparse matrix costs more than using it
 
 
-def membership_matrix(balls: Ints, entries: AnyArray) -> sparse.csr_array:
+def membership_matrix(balls: Ints, entries: AnyArray) -> Combinations:
     """One row per ball, holding its entry at each of its members: Gᵀ, with the rows scaled."""
+    if len(entries) <= _DENSE_BALLS:
+        return np.diag(entries)[:, balls]
     return sparse.csr_array((entries[balls], (balls, np.arange(len(balls)))))
 
 
-def averaging_matrix(balls: Ints) -> sparse.csr_array:
+def averaging_matrix(balls: Ints) -> Combinations:
     """Takes the mean over each ball's members."""
     return membership_matrix(balls, 1 / np.bincount(balls))
 
 
-def center_gaps(kernel: AnyArray, balls: Ints) -> AnyArray:
+def center_gaps(kernel: Kernel, balls: Ints) -> AnyArray:
     """The squared distance from each ball's centre to each row, as (balls, rows)."""
-    averaging = averaging_matrix(balls).astype(kernel.dtype)
-    gaps: AnyArray = averaging @ kernel
+    averaging = averaging_matrix(balls).astype(kernel.diagonal.dtype)
+    gaps = kernel.products(averaging)
     squared_lengths = averaging @ _own(gaps, balls)
     gaps *= -2
-    gaps += kernel.diagonal()
+    gaps += kernel.diagonal
     gaps += squared_lengths[:, None]
     np.maximum(gaps, 0, out=gaps)
     return gaps
 
 
-def row_gaps(kernel: AnyArray, row: int) -> Floats:
+def row_gaps(kernel: Kernel, row: int) -> Floats:
     """The squared distance from one row to each row."""
-    gaps: Floats = np.maximum(kernel.diagonal() + kernel[row, row] - 2 * kernel[row], 0)
+    gaps: Floats = np.maximum(kernel.diagonal + kernel.diagonal[row] - 2 * kernel.row(row), 0)
     return gaps.astype(np.float64)
 
 
-def update_membership(kernel: AnyArray, balls: Ints) -> Ints:
+def update_membership(kernel: Kernel, balls: Ints) -> Ints:
     """Move all rows at once to their nearest centre. Ties stay put, and no ball is left empty."""
-    gaps = center_gaps(kernel, balls)
-    moved = np.where(gaps.min(axis=0) < _own(gaps, balls), gaps.argmin(axis=0), balls)
+    gaps, moved = center_gaps(kernel, balls), balls.copy()
+    leaving = gaps.min(axis=0) < _own(gaps, balls)
+    moved[leaving] = gaps[:, leaving].argmin(axis=0)
     _refill_empty(moved, _own(gaps, moved), len(gaps))
     return moved
 
 
-def kernel_k_means(kernel: AnyArray, seeds: list[int]) -> Ints:
+def kernel_k_means(kernel: Kernel, seeds: list[int]) -> Ints:
     """One ball per seed row, after Lloyd's passes in kernel space."""
     balls: Ints = np.argmin([row_gaps(kernel, seed) for seed in seeds], axis=0)
     balls[seeds] = np.arange(len(seeds))
@@ -66,6 +71,8 @@ def _own(table: AnyArray, balls: Ints) -> AnyArray:
 def _refill_empty(balls: Ints, gaps: AnyArray, count: int) -> None:
     """Give each empty ball the row farthest from its centre, but never a ball's last row."""
     sizes = np.bincount(balls, minlength=count)
+    if sizes.all():
+        return
     spare = (row for row in np.argsort(-gaps, kind="stable") if sizes[balls[row]] > 1)
     for ball, row in zip(np.flatnonzero(sizes == 0), spare, strict=False):
         sizes[balls[row]] -= 1

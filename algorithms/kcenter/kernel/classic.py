@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.metrics import pairwise_distances
 
 from kcenter.arrays import AnyArray, Floats
-from kcenter.kernel.bank import NEGLIGIBLE, KernelBank
+from kcenter.kernel.bank import NEGLIGIBLE, DenseBank
 from kcenter.kernel.progress import SILENT, Progress
 
 WIDTHS = (0.01, 0.05, 0.1, 1, 10, 50, 100)  # as shares of the largest distance
@@ -16,12 +16,12 @@ CLASSIC_COUNT = len(WIDTHS) + len(POLYNOMIALS) + 1
 _LEAST_EXPONENT = -100.0  # far smaller entries would be subnormal, and slow to compute with
 
 
-def classic_kernels(vectors: Floats, norm: int, progress: Progress = SILENT) -> KernelBank:
+def classic_kernels(vectors: Floats, norm: int, progress: Progress = SILENT) -> DenseBank:
     """Seven Gaussian kernels, four polynomial ones and the linear one."""
     return _centered_bank(_classic(vectors, norm), CLASSIC_COUNT, len(vectors), progress)
 
 
-def precomputed_kernels(matrices: AnyArray, progress: Progress = SILENT) -> KernelBank:
+def precomputed_kernels(matrices: AnyArray, progress: Progress = SILENT) -> DenseBank:
     named = ((f"precomputed({index})", matrix) for index, matrix in enumerate(matrices))
     return _centered_bank(named, len(matrices), matrices.shape[1], progress)
 
@@ -42,7 +42,7 @@ def _classic(vectors: Floats, norm: int) -> Iterator[tuple[str, Floats]]:
 
 def _centered_bank(
     kernels: Iterable[tuple[str, AnyArray]], count: int, rows: int, progress: Progress
-) -> KernelBank:
+) -> DenseBank:
     """Symmetrise, centre and normalise each kernel, and drop those of which nothing is left."""
     names: list[str] = []
     matrices = np.empty((count, rows, rows))
@@ -53,7 +53,7 @@ def _centered_bank(
         progress.report(done / count)
     if not names:
         raise ValueError("every kernel is zero once centred, so none tells any two rows apart")
-    return KernelBank(names, matrices[: len(names)], centered=True)
+    return DenseBank(names, matrices[: len(names)])
 
 
 def _center_and_normalize(kernel: Floats) -> bool:

@@ -13,8 +13,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kcenter.arrays import AnyArray, Ints
 from kcenter.inputs import checked_count
-from kcenter.kernel.classic import CLASSIC_COUNT
-from kcenter.kernel.graph import GRAPH_COUNT
 from kcenter.kernel.memory import needed_mb
 from kcenter.kernel.method import Clustering, Method
 from kcenter.kernel.neighbors import NeighborIndex
@@ -55,7 +53,7 @@ class GranularBallMKKM(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         Whether to z-score the columns, and then to give the rows unit length. `None` leaves it to
         `metric` and the preset.
     sample_size
-        The most rows that kernels are built on. Time and memory grow with its square.
+        The most rows that kernels are built on.
     memory_budget_mb
         A fit whose sample would need more is refused before it starts.
     random_state
@@ -167,8 +165,7 @@ class GranularBallMKKM(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         learning: Progress,
     ) -> tuple[Ints, Clustering, Vote]:
         (rows, columns), clusters = table.shape, self.n_clusters
-        kernels = GRAPH_COUNT if preset.kernels == "graph" else CLASSIC_COUNT
-        self._check_memory(preset, kernels, min(rows, self.sample_size), columns)
+        self._check_memory(preset, min(rows, self.sample_size), columns=columns)
         scaling = self._fit_scaling(table, preset)
         sampler = Sampler(table, scaling, rng)
         sample = sampler.draw(self.sample_size, clusters, preset.top_up, sampling)
@@ -216,15 +213,15 @@ class GranularBallMKKM(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError(f"kernels must have shape (n, n) or (P, n, n); got {given.shape}")
         matrices = given.reshape(-1, *given.shape[-2:])
         self._check_enough(matrices.shape[1], "rows")
-        self._check_memory(preset, len(matrices), matrices.shape[1], 0)
+        self._check_memory(preset, matrices.shape[1], kernels=len(matrices))
         return matrices
 
     def _check_enough(self, count: int, what: str) -> None:
         if count < self.n_clusters:
             raise ValueError(f"n_clusters is {self.n_clusters}, but X has only {count} {what}")
 
-    def _check_memory(self, preset: Preset, kernels: int, rows: int, columns: int) -> None:
-        needed = needed_mb(preset, kernels, int(rows), columns, int(self.n_clusters))
+    def _check_memory(self, preset: Preset, rows: int, **sizes: int) -> None:
+        needed = needed_mb(preset, int(self.n_clusters), int(rows), **sizes)
         if needed > self.memory_budget_mb:
             remedy = "pass fewer" if preset.kernels == "precomputed" else "lower sample_size"
             raise ValueError(

@@ -1,42 +1,44 @@
 """Diffusion kernels: two rows are alike if random walks from them end in the same places.
 
 Each kernel is a power A^t of a lazy walk on a neighbour graph. A power fades all but the leading
-eigenvectors, so one block of them per graph gives every power, without squaring dense matrices.
+eigenvectors, so one block of them per graph gives every power as a low-rank factor. Squaring
+dense matrices instead would be exact, but takes rows³ of time.
 """
 
 import numpy as np
 from scipy import sparse
 
-from kcenter.kernel.bank import NEGLIGIBLE, KernelBank, unit_rows
+from kcenter.arrays import AnyArray
+from kcenter.kernel.bank import NEGLIGIBLE, FactoredBank, unit_rows
 from kcenter.kernel.neighbors import Neighbors
 from kcenter.kernel.progress import SILENT, Progress
-from kcenter.kernel.spectrum import leading_walk_eigenpairs
+from kcenter.kernel.spectrum import Eigenpairs, leading_walk_eigenpairs
 
 NEIGHBOR_COUNTS = (5, 10, 20)
 WALK_LENGTHS = (8, 32, 128, 512)
 GRAPH_COUNT = len(NEIGHBOR_COUNTS) * len(WALK_LENGTHS)
 
-LEAST_RANK = 128
-_FADED = 1e-6  # smaller entries of a factor add nothing in float32, and breed subnormal numbers
+_LEAST_RANK = 128
+_FADED = 1e-2  # an eigenvector counts with the square of its strength
+_ROUNDING = 1e-7  # smaller features add nothing in float32, and breed slow subnormal numbers
 
 
 def graph_kernels(
     neighbors: Neighbors, clusters: int, rng: np.random.Generator, progress: Progress = SILENT
-) -> KernelBank:
+) -> FactoredBank:
     """One kernel per neighbour count and walk length, with a unit diagonal and not centred."""
-    names: list[str] = []
-    rows = len(neighbors.rows)
-    matrices = np.empty((GRAPH_COUNT, rows, rows), np.float32)
+    factors = {}
     for count in progress.over(NEIGHBOR_COUNTS):
-        walk = lazy_walk(neighbors, count)
-        values, vectors = leading_walk_eigenpairs(walk, max(LEAST_RANK, 2 * clusters), rng)
+        spectrum = leading_walk_eigenpairs(lazy_walk(neighbors, count), graph_rank(clusters), rng)
         for length in WALK_LENGTHS:
-            strengths = np.maximum(values / values[-1], 0) ** (length // 2)
-            factor = unit_rows(vectors[:, strengths > _FADED] * strengths[strengths > _FADED])
-            factor[np.abs(factor) < _FADED] = 0
-            np.matmul(factor, factor.T.copy(), out=matrices[len(names)])
-            names.append(f"graph(k={count}, steps={length})")
-    return KernelBank(names, matrices, centered=False)
+            factors[f"graph(k={count}, steps={length})"] = _power(spectrum, length)
+    ranks = [factor.shape[1] for factor in factors.values()]
+    return FactoredBank(list(factors), np.ascontiguousarray(np.hstack([*factors.values()])), ranks)
+
+
+def graph_rank(clusters: int) -> int:
+    """How many eigenvectors of each graph are used."""
+    return max(_LEAST_RANK, 2 * clusters)
 
 
 def lazy_walk(neighbors: Neighbors, count: int) -> sparse.csr_array:
@@ -50,3 +52,13 @@ def lazy_walk(neighbors: Neighbors, count: int) -> sparse.csr_array:
     factors = sparse.diags_array(links.sum(axis=1) ** -0.5)
     walk = (sparse.eye_array(rows) + factors @ links @ factors) / 2
     return sparse.csr_array(walk, dtype=np.float32)
+
+
+def _power(spectrum: Eigenpairs, length: int) -> AnyArray:
+    """Features for A^length, scaled to a unit diagonal."""
+    values, vectors = spectrum
+    strengths = np.maximum(values / values[-1], 0) ** (length // 2)
+    kept = strengths > _FADED
+    features = unit_rows(vectors[:, kept] * strengths[kept])
+    features[np.abs(features) < _ROUNDING] = 0
+    return features

@@ -6,7 +6,7 @@ import numpy as np
 
 from kcenter.arrays import AnyArray, Floats, Ints
 from kcenter.kernel.alternation import MOST_ITERATIONS, Alternation, alternate
-from kcenter.kernel.bank import KernelBank, fuse
+from kcenter.kernel.bank import Bank, equal_weights
 from kcenter.kernel.classic import classic_kernels, precomputed_kernels
 from kcenter.kernel.generation import generate_balls
 from kcenter.kernel.graph import NEIGHBOR_COUNTS, graph_kernels
@@ -60,13 +60,14 @@ class Method:
         if clusters in (1, len(vectors)):
             return _direct(len(vectors), clusters)
         neighbors = index.among_themselves(max(NEIGHBOR_COUNTS))
+        bank: Bank
         if preset.kernels == "graph":
             bank = graph_kernels(neighbors, clusters, self._rng, progress.part(0, 0.4))
         else:
             bank = classic_kernels(vectors, index.norm, progress.part(0, 0.4))
         result = self._learn(bank, progress.part(0.4, 0.95))
         labelling = embedding_labelling(result, clusters, self._seed)
-        if preset.second_labelling and not bank.centered:  # centring makes every degree zero
+        if preset.second_labelling and preset.kernels == "graph":  # centred ones have no degrees
             second = second_labelling(result, clusters, self._seed)
             labelling = preferred(labelling, second, result.balls, neighbors.rows)
         if preset.mixture_labelling and (
@@ -82,21 +83,21 @@ class Method:
         result = self._learn(bank, progress.part(0.3, 0.95))
         return _clustering(bank, result, embedding_labelling(result, self._clusters, self._seed))
 
-    def _learn(self, bank: KernelBank, progress: Progress) -> Alternation:
+    def _learn(self, bank: Bank, progress: Progress) -> Alternation:
         balls = self._initial_balls(bank)
         progress.report(0.2)
         return alternate(bank, balls, self._clusters, self._preset.damping, progress.part(0.2, 1))
 
-    def _initial_balls(self, bank: KernelBank) -> Ints:
-        rows = bank.matrices.shape[1]
+    def _initial_balls(self, bank: Bank) -> Ints:
+        fused = bank.fused(equal_weights(bank))
+        rows = len(fused.diagonal)
         if self._preset.singleton_balls:
             return np.arange(rows)
-        fused = fuse(bank.matrices, bank.equal_weights())
         cap = self._preset.most_balls(rows, self._clusters)
         return generate_balls(fused, self._clusters, cap, self._rng)
 
 
-def _clustering(bank: KernelBank, result: Alternation, labelling: Labelling) -> Clustering:
+def _clustering(bank: Bank, result: Alternation, labelling: Labelling) -> Clustering:
     history = result.objective_history
     return Clustering(
         result.balls, labelling, bank.names, result.weights, history, result.converged
