@@ -157,7 +157,7 @@ def weak_spots() -> None:
     methods = ["default", "without top-up and mixture", "KMeans"]
     table(f"Unequal clusters, mean of {len(STATES)} draws", "Blobs", "Score", *methods)
     cases = [
-        *((f"850/100/50, {gap}σ apart", accuracy, partial(unequal_blobs, gap)) for gap in (4, 5)),
+        *((f"850/100/50, {gap} apart", accuracy, partial(unequal_blobs, gap)) for gap in (4, 5)),
         *(
             (f"50,000/50,000/50/50 in {axes}-d", mean_recall, partial(rare_blobs, 50_000, axes))
             for axes in (2, 16)
@@ -228,7 +228,9 @@ PARTS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Measure kernel clustering.")
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (default: all)")
+    parser.add_argument(
+        "parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (default: all)"
+    )
     chosen = parser.parse_args().parts or list(PARTS)
     if unknown := set(chosen) - set(PARTS):
         parser.error(f"no part {', '.join(sorted(unknown))}; choose from {', '.join(PARTS)}")

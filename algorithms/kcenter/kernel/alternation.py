@@ -7,11 +7,11 @@ import numpy as np
 from kcenter.arrays import Floats, Ints
 from kcenter.kernel.balls import membership_matrix, update_membership
 from kcenter.kernel.bank import NEGLIGIBLE, Bank, equal_weights, fuse
+from kcenter.kernel.presets import Preset
 from kcenter.kernel.progress import SILENT, Progress
 from kcenter.kernel.spectrum import Eigenpairs, leading_eigenpairs
 
 MOST_ITERATIONS = 30
-_TOLERANCE = 1e-6  # on the objective's relative change
 
 
 class Alternation(NamedTuple):
@@ -43,15 +43,15 @@ def kernel_losses(kernels: Floats, embedding: Floats, damping: float) -> Floats:
 
 
 def update_weights(losses: Floats) -> Floats:
-    """The σ that sums to 1 and minimises Σ σ_p² L_p."""
+    """The weights that sum to 1 and minimise Σ w_p² L_p."""
     return 1 / losses / float(np.sum(1 / losses))
 
 
 def alternate(
-    bank: Bank, balls: Ints, clusters: int, damping: float, progress: Progress = SILENT
+    bank: Bank, balls: Ints, clusters: int, preset: Preset, progress: Progress = SILENT
 ) -> Alternation:
     """Iterate until the objective settles. It may rise on the way, as rows change balls."""
-    weights, stale = equal_weights(bank), True
+    weights, damping, stale = equal_weights(bank), preset.damping, True
     history: list[float] = []
     while True:
         if stale:
@@ -60,10 +60,14 @@ def alternate(
         weights = update_weights(kernel_losses(kernels, embedding.vectors, damping))
         embedding = update_embedding(kernels, weights, clusters)
         history.append(float(weights**2 @ kernel_losses(kernels, embedding.vectors, damping)))
-        converged = len(history) > 1 and abs(history[-1] - history[-2]) <= _TOLERANCE * history[-2]
+        converged = _settled(history, preset.tolerance)
         if converged or len(history) == MOST_ITERATIONS:
             fused = fuse(kernels, weights)
             return Alternation(balls, weights, fused, embedding, history, converged)
         previous, balls = balls, update_membership(bank.fused(weights), balls)
         stale = not np.array_equal(previous, balls)
         progress.report(1 - 0.8 ** len(history))  # most fits end long before the limit
+
+
+def _settled(history: list[float], tolerance: float) -> bool:
+    return len(history) > 1 and abs(history[-1] - history[-2]) <= tolerance * history[-2]

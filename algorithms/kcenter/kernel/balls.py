@@ -40,6 +40,7 @@ def center_gaps(kernel: Kernel, balls: Ints) -> AnyArray:
 def row_gaps(kernel: Kernel, row: int) -> Floats:
     """The squared distance from one row to each row."""
     gaps: Floats = np.maximum(kernel.diagonal + kernel.diagonal[row] - 2 * kernel.row(row), 0)
+    gaps[row] = 0  # whatever the rounding, so that no row is a seed twice
     return gaps.astype(np.float64)
 
 

@@ -90,7 +90,7 @@ def equal_weights(bank: Bank) -> Floats:
 
 
 def fuse(matrices: Floats, weights: Floats) -> Floats:
-    """The fused kernel Σ σ_p² K_p, of rows or of balls."""
+    """The fused kernel Σ w_p² K_p, of rows or of balls."""
     return np.tensordot(np.square(weights), matrices, axes=1)
 
 

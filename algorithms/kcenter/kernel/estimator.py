@@ -73,7 +73,7 @@ class GranularBallMKKM(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     objective_history_, n_iter_, converged_
         The objective after each iteration, their number, and whether it settled.
     labelling_
-        Which labelling was used: `"embedding"`, `"second"`, `"mixture"` or `"direct"`.
+        The one used: `"embedding"`, `"second"`, `"components"`, `"mixture"` or `"direct"`.
     warnings_
         The text of each `KernelClusteringWarning` that the fit issued.
 

@@ -47,7 +47,8 @@ def kernel_two_means(kernel: Kernel) -> Ints:
 
 def _distances_to_center(kernel: Kernel) -> Floats:
     one_ball = np.zeros(len(kernel.diagonal), np.int64)
-    return np.sqrt(center_gaps(kernel, one_ball)[0].astype(np.float64))
+    gaps: Floats = center_gaps(kernel, one_ball)[0].astype(np.float64)
+    return np.sqrt(gaps)
 
 
 def _spread_seeds(kernel: Kernel, count: int, rng: np.random.Generator) -> list[int]:

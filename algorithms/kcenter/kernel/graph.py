@@ -31,7 +31,7 @@ def graph_kernels(
     for count in progress.over(NEIGHBOR_COUNTS):
         spectrum = leading_walk_eigenpairs(lazy_walk(neighbors, count), graph_rank(clusters), rng)
         for length in WALK_LENGTHS:
-            factors[f"graph(k={count}, steps={length})"] = _power(spectrum, length)
+            factors[f"graph(k={count}, steps={length})"] = _power(spectrum, length, 2 * clusters)
     ranks = [factor.shape[1] for factor in factors.values()]
     return FactoredBank(list(factors), np.ascontiguousarray(np.hstack([*factors.values()])), ranks)
 
@@ -54,11 +54,11 @@ def lazy_walk(neighbors: Neighbors, count: int) -> sparse.csr_array:
     return sparse.csr_array(walk, dtype=np.float32)
 
 
-def _power(spectrum: Eigenpairs, length: int) -> AnyArray:
+def _power(spectrum: Eigenpairs, length: int, least_rank: int) -> AnyArray:
     """Features for A^length, scaled to a unit diagonal."""
     values, vectors = spectrum
     strengths = np.maximum(values / values[-1], 0) ** (length // 2)
-    kept = strengths > _FADED
+    kept = slice(-max(int(np.count_nonzero(strengths > _FADED)), least_rank), None)
     features = unit_rows(vectors[:, kept] * strengths[kept])
     features[np.abs(features) < _ROUNDING] = 0
     return features

@@ -5,11 +5,9 @@ and a knot of near-duplicates in it would pass for a cluster of its own.
 """
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from kcenter.arrays import Floats, Ints, Mask
-from kcenter.kernel.neighbors import NeighborIndex
+from kcenter.kernel.neighbors import NeighborIndex, components
 
 _LINKS = 10
 _STRAY_LINKS = 2
@@ -24,7 +22,8 @@ def on_islands(vectors: Floats, norm: int, suspects: Mask, radius: float) -> Mas
     apart = _cut_off(links, suspects)
     if not apart.any():
         return apart
-    groups = _groups(links, apart)
+    rows, places = np.nonzero(apart[:, None] & apart[links])
+    groups = components(rows, links[rows, places], len(links))
     mainland = NeighborIndex(vectors[np.logical_not(apart)], norm)
     remote = mainland.nearest(vectors[apart], 1).distances[:, 0] > radius
     return np.isin(groups, groups[apart][remote])
@@ -35,11 +34,3 @@ def _cut_off(links: Ints, among: Mask) -> Mask:
     while (leaving := among & (np.logical_not(among[links]).sum(axis=1) > _STRAY_LINKS)).any():
         among = among ^ leaving
     return among
-
-
-def _groups(links: Ints, among: Mask) -> Ints:
-    """Each row's component, counting only the links within `among`."""
-    rows, places = np.nonzero(among[:, None] & among[links])
-    graph = sparse.csr_array((np.ones(len(rows)), (rows, links[rows, places])), (len(links),) * 2)
-    groups: Ints = connected_components(graph, directed=False)[1]
-    return groups

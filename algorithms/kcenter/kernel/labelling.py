@@ -1,7 +1,7 @@
 """From the embedding of the balls to their labels.
 
 The paper's labelling favours clusters of equal size: it would rather halve a large cluster than
-set a small one apart. The default therefore has two more, each used only on evidence.
+set a small one apart. The default therefore has others, each used only on evidence.
 """
 
 import warnings
@@ -16,9 +16,10 @@ from kcenter.arrays import Floats, Ints
 from kcenter.kernel.alternation import Alternation
 from kcenter.kernel.balls import averaging_matrix
 from kcenter.kernel.bank import NEGLIGIBLE, unit_rows
+from kcenter.kernel.neighbors import components
 from kcenter.kernel.spectrum import Eigenpairs, leading_eigenpairs
 
-LabellingName = Literal["embedding", "second", "mixture", "direct"]
+LabellingName = Literal["embedding", "second", "components", "mixture", "direct"]
 
 _RESTARTS = 10
 _LEAST_EIGENVALUE = 1e-10  # as a share of the largest
@@ -36,7 +37,7 @@ class Labelling(NamedTuple):
 
 def embedding_labelling(result: Alternation, clusters: int, seed: int) -> Labelling:
     """The paper's: k-means on the unit rows of QZ, which are those of Z, once per member."""
-    return Labelling("embedding", _k_means(result.embedding, result.balls, clusters, seed))
+    return Labelling("embedding", _label_embedding(result.embedding, result.balls, clusters, seed))
 
 
 def second_labelling(result: Alternation, clusters: int, seed: int) -> Labelling:
@@ -44,7 +45,23 @@ def second_labelling(result: Alternation, clusters: int, seed: int) -> Labelling
     roots = np.sqrt(np.bincount(result.balls))
     factors = np.sqrt(roots / np.maximum(result.fused_ball_kernel @ roots, NEGLIGIBLE))
     embedding = leading_eigenpairs(result.fused_ball_kernel * np.outer(factors, factors), clusters)
-    return Labelling("second", _k_means(embedding, result.balls, clusters, seed))
+    return Labelling("second", _label_embedding(embedding, result.balls, clusters, seed))
+
+
+def join_nearest_components(
+    labelling: Labelling, vectors: Floats, balls: Ints, neighbors: Ints, seed: int
+) -> Labelling:
+    """Regroup by k-means a labelling that only shares out whole components of the graph.
+
+    With more components than clusters some must be joined, and no walk can tell which are near.
+    """
+    labels, links = labelling.ball_labels, balls[neighbors[:, :_CUT_NEIGHBORS]]
+    parts = components(balls.repeat(links.shape[1]), links.ravel(), len(labels))
+    if parts.max() <= labels.max() or _cut(labelling, balls, neighbors):
+        return labelling
+    centers = averaging_matrix(parts[balls]) @ vectors
+    joined = _k_means(centers, parts[balls], labels.max() + 1, seed)
+    return Labelling("components", joined[parts]) if joined.max() == labels.max() else labelling
 
 
 def mixture_labelling(vectors: Floats, balls: Ints, clusters: int, seed: int) -> Labelling | None:
@@ -72,19 +89,24 @@ def mixture_labelling(vectors: Floats, balls: Ints, clusters: int, seed: int) ->
 
 def preferred(favorite: Labelling, rival: Labelling, balls: Ints, neighbors: Ints) -> Labelling:
     """The favourite, unless the rival parts under half as many rows from their neighbours."""
-
-    def cut(labelling: Labelling) -> int:
-        labels = labelling.ball_labels[balls]
-        return int(np.count_nonzero(labels[neighbors[:, :_CUT_NEIGHBORS]] != labels[:, None]))
-
-    return rival if 2 * cut(rival) < cut(favorite) else favorite
+    halved = 2 * _cut(rival, balls, neighbors) < _cut(favorite, balls, neighbors)
+    return rival if halved else favorite
 
 
-def _k_means(embedding: Eigenpairs, balls: Ints, clusters: int, seed: int) -> Ints:
-    """Labels from 0 with none left out. There are fewer if the balls coincide."""
+def _cut(labelling: Labelling, balls: Ints, neighbors: Ints) -> int:
+    labels = labelling.ball_labels[balls]
+    return int(np.count_nonzero(labels[neighbors[:, :_CUT_NEIGHBORS]] != labels[:, None]))
+
+
+def _label_embedding(embedding: Eigenpairs, balls: Ints, clusters: int, seed: int) -> Ints:
     values, vectors = embedding
     points = unit_rows(vectors[:, values >= min(_LEAST_EIGENVALUE * values[-1], values[-1])])
+    return _k_means(points, balls, clusters, seed)
+
+
+def _k_means(points: Floats, owners: Ints, clusters: int, seed: int) -> Ints:
+    """Each point weighs as many rows as it owns. Labels have no gaps; too few points give fewer."""
     model = KMeans(min(clusters, len(points)), n_init=_RESTARTS, random_state=seed)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        labels = model.fit_predict(points, sample_weight=np.bincount(balls))
+        labels = model.fit_predict(points, sample_weight=np.bincount(owners))
     return np.unique(labels, return_inverse=True)[1]

@@ -13,6 +13,7 @@ from kcenter.kernel.graph import NEIGHBOR_COUNTS, graph_kernels
 from kcenter.kernel.labelling import (
     Labelling,
     embedding_labelling,
+    join_nearest_components,
     mixture_labelling,
     preferred,
     second_labelling,
@@ -66,15 +67,7 @@ class Method:
         else:
             bank = classic_kernels(vectors, index.norm, progress.part(0, 0.4))
         result = self._learn(bank, progress.part(0.4, 0.95))
-        labelling = embedding_labelling(result, clusters, self._seed)
-        if preset.second_labelling and preset.kernels == "graph":  # centred ones have no degrees
-            second = second_labelling(result, clusters, self._seed)
-            labelling = preferred(labelling, second, result.balls, neighbors.rows)
-        if preset.mixture_labelling and (
-            mixture := mixture_labelling(vectors, result.balls, clusters, self._seed)
-        ):
-            labelling = preferred(mixture, labelling, result.balls, neighbors.rows)
-        return _clustering(bank, result, labelling)
+        return _clustering(bank, result, self._label(result, vectors, neighbors.rows))
 
     def cluster_kernels(self, matrices: AnyArray, progress: Progress) -> Clustering:
         if self._clusters == 1:
@@ -86,7 +79,19 @@ class Method:
     def _learn(self, bank: Bank, progress: Progress) -> Alternation:
         balls = self._initial_balls(bank)
         progress.report(0.2)
-        return alternate(bank, balls, self._clusters, self._preset.damping, progress.part(0.2, 1))
+        return alternate(bank, balls, self._clusters, self._preset, progress.part(0.2, 1))
+
+    def _label(self, result: Alternation, vectors: Floats, neighbors: Ints) -> Labelling:
+        preset, clusters, balls, seed = self._preset, self._clusters, result.balls, self._seed
+        labelling = embedding_labelling(result, clusters, seed)
+        if preset.second_labelling and preset.kernels == "graph":  # centred ones have no degrees
+            second = second_labelling(result, clusters, seed)
+            labelling = preferred(labelling, second, balls, neighbors)
+        if preset.kernels == "graph":
+            labelling = join_nearest_components(labelling, vectors, balls, neighbors, seed)
+        if preset.mixture_labelling and (fit := mixture_labelling(vectors, balls, clusters, seed)):
+            labelling = preferred(fit, labelling, balls, neighbors)
+        return labelling
 
     def _initial_balls(self, bank: Bank) -> Ints:
         fused = bank.fused(equal_weights(bank))

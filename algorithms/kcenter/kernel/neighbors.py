@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import NearestNeighbors
 
 from kcenter.arrays import Floats, Ints
@@ -44,3 +46,10 @@ class NeighborIndex:
         return Neighbors(
             np.take_along_axis(candidates, order, 1), np.take_along_axis(distances, order, 1)
         )
+
+
+def components(sources: Ints, targets: Ints, count: int) -> Ints:
+    """The connected component of each of `count` nodes, given the two ends of every link."""
+    graph = sparse.csr_array((np.ones(len(sources)), (sources, targets)), (count, count))
+    numbers: Ints = connected_components(graph, directed=False)[1].astype(np.int64)
+    return numbers

@@ -17,6 +17,7 @@ class Preset:
     kernels: KernelFamily
     unit_rows_from: int  # the number of columns from which rows are scaled to unit length
     damping: float  # λ; no weight can exceed another by more than a factor 1 + P/λ
+    tolerance: float  # the relative change of the objective at which the alternation stops
     ball_cap: int | None  # raised to four balls per cluster
     top_up: bool  # whether small clusters that the sample misses are added to it
     second_labelling: bool
@@ -27,8 +28,9 @@ class Preset:
         if self.kernels not in get_args(KernelFamily):
             names = ", ".join(get_args(KernelFamily))
             raise ValueError(f"kernels must be one of {names}; got {self.kernels!r}")
-        if not 0 <= self.damping < math.inf:
-            raise ValueError(f"damping must be finite and at least 0; got {self.damping!r}")
+        for name, value in (("damping", self.damping), ("tolerance", self.tolerance)):
+            if not 0 <= value < math.inf:
+                raise ValueError(f"{name} must be finite and at least 0; got {value!r}")
         if self.ball_cap is not None:
             checked_count("ball_cap", self.ball_cap, 1)
 
@@ -43,6 +45,7 @@ PRESETS: dict[PresetName, Preset] = {
         kernels="graph",
         unit_rows_from=32,
         damping=1.0,
+        tolerance=1e-3,
         ball_cap=400,
         top_up=True,
         second_labelling=True,
@@ -52,6 +55,7 @@ PRESETS: dict[PresetName, Preset] = {
         kernels="classic",
         unit_rows_from=1,
         damping=0.0,
+        tolerance=1e-6,
         ball_cap=None,
         top_up=False,
         second_labelling=False,

@@ -54,7 +54,8 @@ def _amplify(walk: sparse.csr_array, block: AnyArray, cutoff: float) -> AnyArray
     """Apply the polynomial that stays within ±1 up to `cutoff` and grows fastest beyond it."""
     degree = min(int(math.acosh(_GAIN) / math.acosh(2 / cutoff - 1)), _HIGHEST_DEGREE)
     step = walk * (4 / cutoff) - 2 * sparse.eye_array(walk.shape[0], dtype=walk.dtype)
-    previous, current = block, step @ block / 2
+    previous = block
+    current: AnyArray = step @ block / 2
     for _ in range(degree - 1):
         previous, current = current, step @ current - previous
     return current
