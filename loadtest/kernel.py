@@ -54,8 +54,11 @@ HELD_OUT = {
 
 
 def ours(preset: Preset, points: Floats, clusters: int, state: int) -> Ints:
+    model = GranularBallMKKM(clusters, preset=preset, random_state=state)
+    if preset.singleton_balls:
+        model.set_params(memory_budget_mb=4000)
     with warnings.catch_warnings(action="ignore", category=KernelClusteringWarning):
-        return GranularBallMKKM(clusters, preset=preset, random_state=state).fit_predict(points)
+        return model.fit_predict(points)
 
 
 def scaled(points: Floats) -> Floats:
