@@ -63,6 +63,20 @@ class Service(httpx.Client):
                 points, after = points | {p["id"]: p for p in page["points"]}, page["next"]
         return points
 
+    def submit(self, **job):
+        """The job's URL."""
+        response = self.post(f"{self.url}/v1/jobs", json=job)
+        assert response.status_code == 202, response.text
+        return self.url + response.headers["location"]
+
+    def ended(self, job):
+        eventually(lambda: self.get(job).json().get("finished_at"), seconds=180)
+        return self.ok("GET", job)
+
+    def result(self, job):
+        self.ended(job)
+        return self.ok("GET", f"{job}/result")
+
     def problem(self, path):
         """The detail of a 503, or else nothing."""
         response = self.get(path)
@@ -92,3 +106,17 @@ def running_service(clock=time.time, ready=True, client=None, **settings):
         finally:
             server.stop()
         run.result()
+
+
+def settled(services, partitions=4):
+    shares = [service.server.replica.ownership.owned for service in services]
+    ready = all(service.server.replica.ownership.ready.is_set() for service in services)
+    return ready and None not in shares and sum(map(len, shares)) == partitions
+
+
+@contextlib.contextmanager
+def replicas(number, alongside=(), **settings):
+    with contextlib.ExitStack() as stack:
+        services = [stack.enter_context(running_service(**settings)) for _ in range(number)]
+        eventually(lambda: settled([*services, *alongside], settings.get("partitions", 4)))
+        yield services

@@ -2,12 +2,12 @@
 
 import contextlib
 import ipaddress
-import os
 import socket
 import ssl
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import psutil
 from pydantic import AfterValidator, ByteSize, Field, FilePath, SecretStr, model_validator
 from pydantic_settings import (
     BaseSettings,
@@ -50,12 +50,12 @@ def _without_credentials(place: str) -> str:
     return place
 
 
-def _half_of_memory() -> ByteSize:
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+def _share_of_memory(share: float) -> ByteSize:
+    limits = [psutil.virtual_memory().total]
     for file in _CGROUP_LIMITS:
         with contextlib.suppress(OSError, ValueError):
             limits.append(int(Path(file).read_text()))
-    return ByteSize(min(limits) // 2)
+    return ByteSize(min(limits) * share)
 
 
 Token = Annotated[SecretStr, AfterValidator(_checked_token)]
@@ -77,12 +77,17 @@ class Settings(BaseSettings):
     log_format: Literal["text", "json"] = "text"
     defaults: StreamSettings = StreamSettings()
     max_streams: int = Field(10_000, ge=1)
-    memory_budget: ByteSize = Field(default_factory=_half_of_memory, ge=1 << 20)
+    memory_budget: ByteSize = Field(default_factory=lambda: _share_of_memory(0.5), ge=1 << 20)
 
     data_dir: Path = Path("kcenter-data")
     store: Place | None = None
     checkpoint_interval: float = Field(30, gt=0, allow_inf_nan=False)
     skip_lost_records: bool = False
+
+    job_workers: int = Field(1, ge=1, le=256)
+    job_timeout: float = Field(900, gt=0, allow_inf_nan=False)
+    job_memory: ByteSize = Field(default_factory=lambda: _share_of_memory(0.25), ge=1 << 20)
+    job_ttl: float = Field(86_400, gt=0, allow_inf_nan=False)
 
     token: Token | None = None
     read_token: Token | None = None

@@ -5,7 +5,7 @@ import contextlib
 import os
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Protocol
 
@@ -25,6 +25,9 @@ class Storage(Protocol):
 
     async def put(self, key: str, data: bytes) -> None:
         """Whole or not at all, and durable on return."""
+
+    async def create(self, key: str, data: bytes) -> None:
+        """As `put`, but it leaves what is there already."""
 
     async def delete(self, key: str) -> None: ...
 
@@ -75,9 +78,13 @@ class Folder:
 
     async def put(self, key: str, data: bytes) -> None:
         with _using(self._root, OSError):
-            await asyncio.to_thread(self._write, self._root / key, data)
+            await asyncio.to_thread(self._write, self._root / key, data, os.replace)
 
-    def _write(self, path: Path, data: bytes) -> None:
+    async def create(self, key: str, data: bytes) -> None:
+        with _using(self._root, OSError), contextlib.suppress(FileExistsError):
+            await asyncio.to_thread(self._write, self._root / key, data, os.link)
+
+    def _write(self, path: Path, data: bytes, publish: Callable[[str, Path], None]) -> None:
         for folder in reversed(path.parents):
             if not folder.exists():
                 folder.mkdir(mode=0o700, exist_ok=True)
@@ -92,23 +99,29 @@ class Folder:
                 file.write(data)
                 file.flush()
                 os.fsync(descriptor)
-            Path(name).replace(path)
+            publish(name, path)
         finally:
             Path(name).unlink(missing_ok=True)
         _sync(path.parent)
 
     async def delete(self, key: str) -> None:
         with _using(self._root, OSError):
-            await asyncio.to_thread((self._root / key).unlink, missing_ok=True)
+            await asyncio.to_thread(self._remove, self._root / key)
+
+    def _remove(self, path: Path) -> None:
+        path.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # unless it is empty now
+            path.parent.rmdir()
 
 
 class ObjectStore:
     """S3, GCS or Azure, by URL. Credentials come from the provider's usual variables."""
 
     def __init__(self, url: str) -> None:
-        from obstore.exceptions import BaseError
+        from obstore.exceptions import AlreadyExistsError, BaseError
         from obstore.store import from_url
 
+        self._exists = AlreadyExistsError
         self._place = url, BaseError, OSError, ValueError
         with _using(*self._place):
             self._store = from_url(url, retry_config={"max_retries": 3})
@@ -125,6 +138,10 @@ class ObjectStore:
     async def put(self, key: str, data: bytes) -> None:
         with _using(*self._place):
             await self._store.put_async(key, data)
+
+    async def create(self, key: str, data: bytes) -> None:
+        with _using(*self._place), contextlib.suppress(self._exists):
+            await self._store.put_async(key, data, mode="create")
 
     async def delete(self, key: str) -> None:
         with _using(*self._place), contextlib.suppress(FileNotFoundError):

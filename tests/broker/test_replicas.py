@@ -1,6 +1,5 @@
 """Several replicas of one service."""
 
-import contextlib
 import gzip
 import json
 import ssl
@@ -16,27 +15,13 @@ from kcenter_service.streams.homes import home_partition
 from tests import oracle
 from tests.broker.kafka import write_certificates
 from tests.broker.topic import Topic, order
-from tests.harness import eventually, running_service
+from tests.harness import eventually, replicas, running_service, settled
 from tests.processes import running_process
 from tests.traffic import Traffic
 
 TOKEN, READ_TOKEN = "w" * 20, "r" * 20
 # One that is at home on each of four partitions.
 NAMES = [next(f"s{n}" for n in count() if home_partition(f"s{n}", 4) == p) for p in range(4)]
-
-
-def settled(services, partitions=4):
-    shares = [service.server.replica.ownership.owned for service in services]
-    ready = all(service.server.replica.ownership.ready.is_set() for service in services)
-    return ready and None not in shares and sum(map(len, shares)) == partitions
-
-
-@contextlib.contextmanager
-def replicas(number, **settings):
-    with contextlib.ExitStack() as stack:
-        services = [stack.enter_context(running_service(**settings)) for _ in range(number)]
-        eventually(lambda: settled(services, settings.get("partitions", 4)))
-        yield services
 
 
 def caught_up(service, stream, topic):

@@ -27,9 +27,9 @@ def guarded(tmp_path_factory):
 def test_every_route_but_the_probes_and_docs_needs_the_right_token(guarded):
     paths = guarded.get(f"{guarded.url}/openapi.json").json()["paths"]
     routes = [(method.upper(), path) for path, methods in paths.items() for method in methods]
-    routes += [("POST", f"/peer/v1/{route}") for route in ("changes", "admit", "streams")]
+    routes += [("POST", f"/peer/v1/{route}") for route in ("changes", "admit", "streams", "jobs")]
     for method, path in routes:
-        url = guarded.url + path.format(name="none", id="a", slot=0)
+        url = guarded.url + path.format(name="none", id="a" * 24, slot=0)
         tried = {}, bearer("x" * 18), {"authorization": TOKEN}, bearer(READ_TOKEN)
         *refused, reading = [guarded.request(method, url, headers=h).status_code for h in tried]
         assert set(refused) == {200 if path in ("/healthz", "/readyz") else 401}, path

@@ -24,6 +24,9 @@ def test_what_is_put_can_be_listed_read_and_deleted(place):
         for key, data in {"a/1/x": b"old", "a/2": large, "ab/3": b"3"}.items():
             await storage.put(key, data)
         await storage.put("a/1/x", b"new")
+        for key in ("a/1/x", "b/y"):
+            await storage.create(key, b"late")
+        assert await storage.get("b/y") == b"late"
         assert await storage.keys("a") == ["a/1/x", "a/2"]
         assert (await storage.get("a/1/x"), await storage.get("a/2") == large) == (b"new", True)
         for _ in range(2):

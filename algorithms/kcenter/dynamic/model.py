@@ -11,7 +11,7 @@ from kcenter.callback import DistanceFunction
 from kcenter.changes import Changes, Id, Ids, Op, Outcome
 from kcenter.dynamic.ladder import Ladder, Work
 from kcenter.dynamic.rows import NO_ROW
-from kcenter.dynamic.saved import freeze_points, restore_points
+from kcenter.dynamic.saved import LivePoints, freeze_live, freeze_points, restore_points
 from kcenter.dynamic.store import Compaction, Point, PointStore
 from kcenter.inputs import (
     checked_count,
@@ -239,6 +239,11 @@ class DynamicKCenter(StreamingKCenter):
         """Give back the memory of points that are gone."""
         if self._store is not None:
             self._store.shrink(self._now)
+
+    def freeze_live(self) -> Callable[[], LivePoints]:
+        """The live points, of which there must be some. The result may be called on any thread."""
+        assert self._store is not None
+        return freeze_live(self._store)
 
     def _freeze(self, source: int) -> Callable[[], Saved]:
         assert self._store is not None

@@ -1,12 +1,13 @@
 """One source's points in the store, to and from named arrays. Levels are rebuilt from them."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from kcenter.arrays import Floats
+from kcenter.arrays import AnyArray, Floats
 from kcenter.changes import Changes, Op
-from kcenter.dynamic.ids import PackedIds, rekeyed, without_seed
+from kcenter.dynamic.ids import PackedIds, rekeyed, unpack, without_seed
 from kcenter.dynamic.rows import GONE
 from kcenter.dynamic.store import PointStore
 from kcenter.saved import Saved, check_within, checked_array, checked_objects
@@ -29,6 +30,20 @@ def freeze_points(store: PointStore, source: int, now: float) -> Callable[[], Sa
         return saved | packed | {"coords": columns.coords(rows)}
 
     return gather
+
+
+class LivePoints(NamedTuple):
+    ids: AnyArray
+    coords: Floats
+    groups: list[object]
+
+
+def freeze_live(store: PointStore) -> Callable[[], LivePoints]:
+    """Of all sources. As with `freeze_points`, the copying waits for the call."""
+    (columns, ids), rows = store.lend(), store.live_rows()
+    return lambda: LivePoints(
+        unpack(ids, rows), columns.coords(rows), columns.objects("groups", rows)
+    )
 
 
 def restore_points(

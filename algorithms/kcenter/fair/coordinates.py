@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 from kcenter.callback import DistanceFunction
 from kcenter.fair.first_answer import Answer, first_answer
 from kcenter.fair.polish import polish
-from kcenter.fair.progress import Progress
 from kcenter.fair.quotas import QuotaRequest
 from kcenter.fair.request import GroupLabels, checked_request
 from kcenter.fair.scaling import Scale, scaled
 from kcenter.fair.solution import FairSolution, fair_solution
 from kcenter.inputs import checked_count, checked_points
 from kcenter.metrics import ROUNDING_MARGIN, Metric, MetricName
+from kcenter.progress import by_percent
 from kcenter.refine.effort import Allowance
 
 DEFAULT_TIME_LIMIT_S = 1.0
@@ -54,7 +54,7 @@ def fair_k_center(
     >>> fair.indices.tolist(), fair.labels.tolist(), fair.radius
     ([1, 3], [0, 0, 0, 1, 1], 1.0)
     """
-    measure, tracker = Metric(metric), Progress(progress)
+    measure, tracker = Metric(metric), by_percent(progress)
     seconds, steps = _checked_limits(time_limit, step_limit)
     points = checked_points(points, measure, None)
     request = checked_request(len(points), groups, k, quotas, tolerance, seed)
@@ -65,9 +65,9 @@ def fair_k_center(
     if request.quotas.k == len(points):
         answer = Answer(np.arange(len(points)), np.arange(len(points)), 0.0, 0.0)
     else:
-        answer = _widened(first_answer(measure, vectors, request, tracker.stage(0, share)))
+        answer = _widened(first_answer(measure, vectors, request, tracker.part(0, share).report))
     if polishing and answer.radius * (1 - 2 * ROUNDING_MARGIN) > answer.lower_bound:
-        allowance = partial(Allowance, seconds, steps, tracker.stage(share, _ALMOST_DONE))
+        allowance = partial(Allowance, seconds, steps, tracker.part(share, _ALMOST_DONE).report)
         answer = polish(measure, vectors, request, answer, allowance)
     tracker.report(1.0)
     return fair_solution(request, *answer)

@@ -13,10 +13,10 @@ import numpy as np
 from kcenter.arrays import Floats, Indices, Ints
 from kcenter.compiled import kernel
 from kcenter.fair.placement import MeasuredRows, anchor_row
-from kcenter.fair.progress import Report
 from kcenter.fair.request import Request
 from kcenter.farthest_first import Coverage
 from kcenter.metrics import Metric
+from kcenter.progress import Report
 
 
 class Answer(NamedTuple):

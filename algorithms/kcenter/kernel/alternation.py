@@ -8,8 +8,8 @@ from kcenter.arrays import Floats, Ints
 from kcenter.kernel.balls import membership_matrix, update_membership
 from kcenter.kernel.bank import NEGLIGIBLE, Bank, equal_weights, fuse
 from kcenter.kernel.presets import Preset
-from kcenter.kernel.progress import SILENT, Progress
 from kcenter.kernel.spectrum import Eigenpairs, leading_eigenpairs
+from kcenter.progress import SILENT, Progress
 
 MOST_ITERATIONS = 30
 

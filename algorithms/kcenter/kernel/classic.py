@@ -7,7 +7,7 @@ from sklearn.metrics import pairwise_distances
 
 from kcenter.arrays import AnyArray, Floats
 from kcenter.kernel.bank import NEGLIGIBLE, DenseBank
-from kcenter.kernel.progress import SILENT, Progress
+from kcenter.progress import SILENT, Progress
 
 WIDTHS = (0.01, 0.05, 0.1, 1, 10, 50, 100)  # as shares of the largest distance
 POLYNOMIALS = ((0, 2), (0, 4), (1, 2), (1, 4))  # offset and degree

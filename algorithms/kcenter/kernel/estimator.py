@@ -17,11 +17,11 @@ from kcenter.kernel.memory import needed_mb
 from kcenter.kernel.method import Clustering, Method
 from kcenter.kernel.neighbors import NeighborIndex
 from kcenter.kernel.presets import KernelFamily, Preset, PresetName, checked_preset
-from kcenter.kernel.progress import Progress
 from kcenter.kernel.sampling import Sampler
 from kcenter.kernel.scaling import Scaling, Table, fit_scaling
 from kcenter.kernel.vote import Vote
 from kcenter.metrics import Metric, MetricName
+from kcenter.progress import Progress, by_percent
 
 _VOTES_PER_SAMPLED_ROW = 100  # about as slow as clustering it; this only paces the progress
 
@@ -118,7 +118,7 @@ class GranularBallMKKM(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         """
         preset = self._checked_parameters()
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-        steps, vote = Progress(progress), None
+        steps, vote = by_percent(progress), None
         steps.report(0)
         if preset.kernels == "precomputed":
             matrices = self._checked_kernels(X, preset)
@@ -233,7 +233,7 @@ class GranularBallMKKM(ClusterMixin, BaseEstimator):  # type: ignore[misc]
 def _checked_table(X: Any, metric: MetricName | None) -> Table:
     """A numeric array is not copied or converted: it is read a chunk at a time."""
     finite = "allow-nan" if metric is None else True
-    table = check_array(X, accept_sparse="csr", ensure_all_finite=finite, input_name="X")
+    table: Table = check_array(X, accept_sparse="csr", ensure_all_finite=finite, input_name="X")
     if table.dtype.kind not in "biuf":
         raise ValueError(f"X must hold real numbers; got {table.dtype}")
     return table

@@ -11,8 +11,8 @@ from scipy import sparse
 from kcenter.arrays import AnyArray
 from kcenter.kernel.bank import NEGLIGIBLE, FactoredBank, unit_rows
 from kcenter.kernel.neighbors import Neighbors
-from kcenter.kernel.progress import SILENT, Progress
 from kcenter.kernel.spectrum import Eigenpairs, leading_walk_eigenpairs
+from kcenter.progress import SILENT, Progress
 
 NEIGHBOR_COUNTS = (5, 10, 20)
 WALK_LENGTHS = (8, 32, 128, 512)

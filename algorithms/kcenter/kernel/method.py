@@ -20,7 +20,7 @@ from kcenter.kernel.labelling import (
 )
 from kcenter.kernel.neighbors import NeighborIndex
 from kcenter.kernel.presets import Preset
-from kcenter.kernel.progress import Progress
+from kcenter.progress import Progress
 
 _DOMINANT_WEIGHT = 0.9
 

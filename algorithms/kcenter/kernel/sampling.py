@@ -14,9 +14,9 @@ from kcenter.arrays import Floats, Ints
 from kcenter.farthest_first import farthest_first
 from kcenter.kernel.islands import on_islands
 from kcenter.kernel.memory import chunks
-from kcenter.kernel.progress import Progress
 from kcenter.kernel.scaling import Scaling, Table, row_keys
 from kcenter.metrics import Metric
+from kcenter.progress import Progress
 
 _LEAST_CELLS = 64
 _CELL_ROWS = 30  # enough to fill the widest neighbour graph from within a cell

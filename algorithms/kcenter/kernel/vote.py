@@ -6,8 +6,8 @@ from kcenter.arrays import Floats, Ints
 from kcenter.kernel.bank import NEGLIGIBLE
 from kcenter.kernel.memory import chunks
 from kcenter.kernel.neighbors import NeighborIndex
-from kcenter.kernel.progress import SILENT, Progress
 from kcenter.kernel.scaling import Scaling, Table, row_keys
+from kcenter.progress import SILENT, Progress
 
 _VOTERS = 5
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from kcenter_service.api import centers, changes, operations, peers, points, problems, streams
+from kcenter_service.api import centers, changes, jobs, operations, peers, points, problems, streams
 from kcenter_service.api.forwarding import Forwarding
 from kcenter_service.api.guards import SameOrigin
 from kcenter_service.api.tokens import Tokens
@@ -33,7 +33,7 @@ def create_app(parts: Parts, settings: Settings) -> FastAPI:
         redoc_url=None,
     )
     app.state.parts = parts
-    for module in (centers, changes, points, streams, operations, peers):
+    for module in (centers, changes, points, streams, jobs, operations, peers):
         app.include_router(module.router)
     problems.install(app)
     # The last is the outermost.

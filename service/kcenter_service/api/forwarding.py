@@ -1,4 +1,4 @@
-"""Passes a request about a stream to the replica that is its home."""
+"""Passes a request about a stream or a job to the replica that is its home."""
 
 import re
 from collections.abc import AsyncIterator, Callable
@@ -18,7 +18,7 @@ from kcenter_service.streams.errors import Backlog, NotReady
 
 _FORWARDED = "kcenter-forwarded"
 _MISDIRECTED = 421
-_HOMED = re.compile(rf"/v1/streams/({STREAM_NAME_PATTERN})(?:/|\Z)")
+_HOMED = re.compile(rf"/v1/(?:streams|jobs)/({STREAM_NAME_PATTERN})(?:/|\Z)")
 # The client's own token goes along, so that forwarding grants nothing.
 _REQUEST_HEADERS = {b"authorization", b"content-type", b"last-event-id"}
 _HOP_HEADERS = {"connection", "date", "server", "transfer-encoding"}
@@ -36,73 +36,74 @@ async def _relay(response: httpx.Response, stopping: Callable[[], bool]) -> Asyn
         await response.aclose()
 
 
+async def _answer(service: Parts, url: str, response: httpx.Response) -> Response:
+    status = response.status_code
+    headers = {name: value for name, value in response.headers.items() if name not in _HOP_HEADERS}
+    if headers.get("content-type", "").startswith("text/event-stream"):
+        return StreamingResponse(_relay(response, service.stopping), status, headers)
+    try:
+        content = await service.replica.ownership.unless_reassigned(response.aread())
+    except httpx.HTTPError:
+        raise NotReady(f"the replica at {url} broke off its answer") from None
+    finally:
+        await response.aclose()
+    if status == _MISDIRECTED:
+        service.replica.peers.forget_owners()
+        raise Unreached(f"the replica at {url} is not the home of this; check `advertise`")
+    return Response(content, status, headers)
+
+
+async def _send(service: Parts, name: str, request: Request, body: bytes) -> Response | None:
+    try:
+        if (url := await service.replica.home_of(name)) is None:
+            return None
+    except NotReady as error:
+        raise Unreached(str(error)) from None
+    scope = request.scope
+    headers = [header for header in scope["headers"] if header[0] in _REQUEST_HEADERS]
+    # As it came: a URL would be normalised, and an id may be "..".
+    target = b"?".join(filter(None, (scope["raw_path"], scope["query_string"])))
+    outgoing = httpx.Request(
+        request.method,
+        url,
+        headers=[*headers, (_FORWARDED.encode(), b"1")],
+        content=body,
+        extensions={"target": target},
+    )
+    return await _answer(service, url, await service.replica.peers.send(url, outgoing))
+
+
+async def pass_on(service: Parts, name: str, request: Request, body: bytes) -> Response | None:
+    """The answer of the name's home, or None if that is this replica."""
+    if _FORWARDED in request.headers and name not in service.replica.ownership.homes:
+        return problem(_MISDIRECTED, "this replica is not the home of this")
+    return await patiently(partial(_send, service, name, request, body), Unreached)
+
+
+def _with_body_unread(request: Request, body: bytes) -> Receive:
+    scope, unread = request.scope, list[Message]([{"type": "http.request", "body": body}])
+    scope["headers"] = [header for header in scope["headers"] if header[0] != b"content-encoding"]
+
+    async def receive() -> Message:
+        return unread.pop() if unread else await request.receive()
+
+    return receive
+
+
 class Forwarding:
     def __init__(self, app: ASGIApp, service: Parts) -> None:
         self._app, self._service = app, service
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app, replica = self._app, self._service.replica
+        app, service = self._app, self._service
         homed = scope["type"] == "http" and _HOMED.match(scope["path"])
-        if homed and homed[1] not in replica.ownership.homes:
+        if homed and homed[1] not in service.replica.ownership.homes:
             request = Request(scope, receive)
             try:
-                if _FORWARDED in request.headers:
-                    app = problem(_MISDIRECTED, "this replica is not the stream's home")
-                else:
-                    app, receive = await self._pass_on(homed[1], request)
+                async with service.intake.body(request) as body:
+                    app = await pass_on(service, homed[1], request, body) or app
+                if app is self._app:  # it has come home meanwhile
+                    receive = _with_body_unread(request, body)
             except (NotReady, Backlog, HTTPException) as error:
                 app = await respond(request, error)
         await app(scope, receive, send)
-
-    async def _pass_on(self, name: str, request: Request) -> tuple[ASGIApp, Receive]:
-        async with self._service.intake.body(request) as body:
-            response = await patiently(partial(self._send, name, request, body), Unreached)
-        if response is not None:
-            return response, request.receive
-        # The stream has come home meanwhile, and the body has been read.
-        request.scope["headers"] = [
-            h for h in request.scope["headers"] if h[0] != b"content-encoding"
-        ]
-        unread: list[Message] = [{"type": "http.request", "body": body}]
-
-        async def replay() -> Message:
-            return unread.pop() if unread else await request.receive()
-
-        return self._app, replay
-
-    async def _send(self, name: str, request: Request, body: bytes) -> Response | None:
-        replica, scope = self._service.replica, request.scope
-        try:
-            if (url := await replica.home_of(name)) is None:
-                return None
-        except NotReady as error:
-            raise Unreached(str(error)) from None
-        headers = [header for header in scope["headers"] if header[0] in _REQUEST_HEADERS]
-        # As it came: a URL would be normalised, and an id may be "..".
-        target = b"?".join(filter(None, (scope["raw_path"], scope["query_string"])))
-        outgoing = httpx.Request(
-            request.method,
-            url,
-            headers=[*headers, (_FORWARDED.encode(), b"1")],
-            content=body,
-            extensions={"target": target},
-        )
-        return await self._answer(url, await replica.peers.send(url, outgoing))
-
-    async def _answer(self, url: str, response: httpx.Response) -> Response:
-        status = response.status_code
-        headers = {
-            name: value for name, value in response.headers.items() if name not in _HOP_HEADERS
-        }
-        if headers.get("content-type", "").startswith("text/event-stream"):
-            return StreamingResponse(_relay(response, self._service.stopping), status, headers)
-        try:
-            content = await self._service.replica.ownership.unless_reassigned(response.aread())
-        except httpx.HTTPError:
-            raise NotReady(f"the replica at {url} broke off its answer") from None
-        finally:
-            await response.aclose()
-        if status == _MISDIRECTED:
-            self._service.replica.peers.forget_owners()
-            raise Unreached(f"the replica at {url} is not the stream's home; check `advertise`")
-        return Response(content, status, headers)

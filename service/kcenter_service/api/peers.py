@@ -1,12 +1,15 @@
 """Routes that only other replicas call. Bodies are MessagePack."""
 
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TypeVar
 
 import msgspec
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from kcenter_service.api.streams import describe_at_home
-from kcenter_service.api.wiring import Service
+from kcenter_service.api.jobs import jobs_at_home
+from kcenter_service.api.streams import streams_at_home
+from kcenter_service.api.wiring import Parts, Service
 from kcenter_service.cluster.deliveries import Order, deliver
 from kcenter_service.cluster.peers import PEER_PATH
 from kcenter_service.cluster.publishing import Application, judge
@@ -41,8 +44,19 @@ async def admit(request: Request, service: Service) -> Response:
         return _reply(await judge(service.replica, _decode(body, Application)))
 
 
-@router.post("/streams")
-async def streams(request: Request, service: Service) -> Response:
+async def _listed(
+    request: Request, service: Parts, here: Callable[[Parts], Awaitable[object]]
+) -> Response:
     async with service.peer_intake.body(request) as body:
         homes = _decode(body, Homes)
-    return _reply([info.model_dump_json() for info in await describe_at_home(service, homes)])
+    return _reply(await service.replica.for_homes(homes, partial(here, service)))
+
+
+@router.post("/streams")
+async def streams(request: Request, service: Service) -> Response:
+    return await _listed(request, service, streams_at_home)
+
+
+@router.post("/jobs")
+async def jobs(request: Request, service: Service) -> Response:
+    return await _listed(request, service, jobs_at_home)

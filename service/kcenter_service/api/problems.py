@@ -10,10 +10,11 @@ from starlette.exceptions import HTTPException
 
 from kcenter_service.events.settings import explain
 from kcenter_service.log.base import LogUnavailable
+from kcenter_service.storage import StorageUnavailable
 from kcenter_service.streams.errors import Backlog, BadEvent, Conflict, NotFound, NotReady
 
 MEDIA_TYPE = "application/problem+json"
-_STATUS = {NotFound: 404, Conflict: 409, Backlog: 429, NotReady: 503}
+_STATUS = {NotFound: 404, Conflict: 409, Backlog: 429, NotReady: 503, StorageUnavailable: 503}
 
 
 class Problem(msgspec.Struct, omit_defaults=True):

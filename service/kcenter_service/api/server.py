@@ -17,6 +17,9 @@ from kcenter_service.cluster.peers import Peers
 from kcenter_service.cluster.replica import Replica
 from kcenter_service.cluster.upkeep import keep_fresh, keep_time_moving
 from kcenter_service.cluster.writes import Writes
+from kcenter_service.jobs.archive import Archive
+from kcenter_service.jobs.attempt import Allowance
+from kcenter_service.jobs.runner import JobLimits, Runner
 from kcenter_service.log.base import Log
 from kcenter_service.log.kafka import KafkaLog
 from kcenter_service.log.sqlite import SqliteLog
@@ -68,7 +71,10 @@ class Server:
         token = revealed(settings.token)
         peers = Peers(pipeline, ownership, settings.allowed_peers, token, settings.trust())
         self.replica = Replica(pipeline, ownership, peers, Mirror(pipeline, ownership, peers))
-        self.parts = Parts(self.replica, Writes(self.replica), lambda: self.stopping)
+        each = Allowance(settings.job_timeout, settings.job_memory)
+        limits = JobLimits(settings.job_workers, each, settings.job_ttl)
+        jobs = Runner(Archive(storage, log.name), ownership, pipeline.state.metrics, limits, wall)
+        self.parts = Parts(self.replica, Writes(self.replica), jobs, lambda: self.stopping)
         config = uvicorn.Config(
             create_app(self.parts, settings),
             lifespan="off",
@@ -111,6 +117,7 @@ class Server:
             replica.mirror.keep_following(),
             self._checkpointer.keep_saving(),
             self.parts.writes.keep_partitions_informed(),
+            self.parts.jobs.keep_running(),
             keep_fresh(replica),
             keep_time_moving(replica),
             self._announce(),

@@ -1,17 +1,15 @@
 """Routes for streams, their settings and their rejected events."""
 
 import json
+from functools import partial
 
 import msgspec
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
 from kcenter_service.api.wiring import Parts, Service, StreamName, content, json_response
-from kcenter_service.cluster.replica import patiently
 from kcenter_service.events.faults import Rejection
 from kcenter_service.events.settings import StreamSettings
-from kcenter_service.streams.errors import NotReady
-from kcenter_service.streams.homes import Homes
 from kcenter_service.streams.state import State
 
 router = APIRouter(prefix="/v1/streams", tags=["streams"])
@@ -39,30 +37,21 @@ def _describe(state: State, name: str) -> StreamInfo:
     )
 
 
-async def describe_at_home(service: Parts, homes: Homes) -> list[StreamInfo]:
-    replica = service.replica
-    infos = await replica.ask(
-        None, lambda state: [_describe(state, name) for name in state.streams if name in homes]
-    )
-    if homes != replica.ownership.homes:
-        raise NotReady("the partitions have just moved")
-    return infos
+async def streams_at_home(service: Parts) -> list[str]:
+    """Each as JSON."""
+
+    def describe(state: State) -> list[str]:
+        homes = service.replica.ownership.homes
+        return [_describe(state, name).model_dump_json() for name in state.streams if name in homes]
+
+    return await service.replica.ask(None, describe)
 
 
 @router.get("")
 async def list_streams(service: Service) -> StreamList:
-    replica = service.replica
-
-    async def gather() -> list[StreamInfo]:
-        own, others = replica.ownership.homes, replica.mirror.partitions
-        infos = await describe_at_home(service, own)
-        for url, partitions in (await replica.peers.owners_of(others)).items():
-            homes = Homes(own.partition_count, frozenset(partitions))
-            texts = await replica.peers.call(url, "streams", homes, list[str])
-            infos += map(StreamInfo.model_validate_json, texts)
-        return infos
-
-    return StreamList(streams=sorted(await patiently(gather), key=lambda info: info.name))
+    texts = await service.replica.from_every_home("streams", partial(streams_at_home, service), str)
+    infos = map(StreamInfo.model_validate_json, texts)
+    return StreamList(streams=sorted(infos, key=lambda info: info.name))
 
 
 @router.get("/{name}")

@@ -12,6 +12,7 @@ from kcenter_service.api.intake import Intake
 from kcenter_service.cluster.replica import Replica
 from kcenter_service.cluster.writes import Writes
 from kcenter_service.events.schema import STREAM_NAME_PATTERN
+from kcenter_service.jobs.runner import Runner
 
 # Filled as routes are declared, and merged into the OpenAPI document.
 COMPONENTS: dict[str, Any] = {}
@@ -21,12 +22,15 @@ COMPONENTS: dict[str, Any] = {}
 class Parts:
     replica: Replica
     writes: Writes
+    jobs: Runner
     stopping: Callable[[], bool]
     intake: Intake = field(default_factory=Intake)
     # Apart, since the requests that fill the other may be waiting for a peer's.
     peer_intake: Intake = field(default_factory=Intake)
     # One search with effort at a time: each takes a core, and a copy of its stream.
     searching: asyncio.Lock = field(default_factory=asyncio.Lock)
+    # Likewise for reading a job's data.
+    submitting: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 async def _parts(request: Request) -> Parts:

@@ -51,12 +51,8 @@ class Mirror:
         ]
 
     @property
-    def _assignment(self) -> tuple[object, Homes]:
-        return self._ownership.changed, self._ownership.homes
-
-    @property
     def is_whole(self) -> bool:
-        mirrored = self.end_offsets.keys() if self._made_for == self._assignment else ()
+        mirrored = self.end_offsets.keys() if self._made_for == self._ownership.assignment else ()
         return all(partition in mirrored for partition in self.partitions)
 
     async def refresh(self, awaited: Mapping[int, int] = {}) -> None:
@@ -89,8 +85,8 @@ class Mirror:
 
     async def _round(self) -> None:
         self._ownership.check([])
-        if self._made_for != self._assignment:
-            self._made_for, self._tickets, self.end_offsets = self._assignment, {}, {}
+        if self._made_for != self._ownership.assignment:
+            self._made_for, self._tickets, self.end_offsets = self._ownership.assignment, {}, {}
         awaited, self._awaited = self._awaited, {}
         owners = await self._peers.owners_of(self.partitions)
         pulls = (self._pull(url, partitions, awaited) for url, partitions in owners.items())
@@ -109,7 +105,7 @@ class Mirror:
         memory.hear(delivery.pressure)
         for partition, update in delivery.updates.items():
             image = await asyncio.to_thread(read_checkpoint, update.image) if update.image else None
-            if made_for != self._assignment:
+            if made_for != self._ownership.assignment:
                 raise NotReady("the partitions have changed")
             await pipeline.on_writer(partial(_follow, pipeline.state, partition, update, image))
             self._tickets[partition], self.end_offsets[partition] = update.ticket, update.end_offset

@@ -10,7 +10,7 @@ from typing import TypeVar
 from kcenter_service.cluster.mirror import Mirror
 from kcenter_service.cluster.peers import Peers
 from kcenter_service.streams.errors import NotReady
-from kcenter_service.streams.homes import home_partition
+from kcenter_service.streams.homes import Homes, home_partition
 from kcenter_service.streams.ownership import Ownership
 from kcenter_service.streams.pipeline import Pipeline
 from kcenter_service.streams.state import State
@@ -69,6 +69,27 @@ class Replica:
         """About one stream, or about all that are at home here. It runs between two batches."""
         await patiently(partial(self._become_whole, name))
         return await self.pipeline.on_writer(partial(question, self.pipeline.state))
+
+    async def from_every_home(
+        self, route: str, here: Callable[[], Awaitable[list[Result]]], kind: type[Result]
+    ) -> list[Result]:
+        """What `here` gives on this replica, and on each other one through a peer route."""
+
+        async def gather() -> list[Result]:
+            own, others = self.ownership.homes, self.mirror.partitions
+            items = await self.for_homes(own, here)
+            for url, partitions in (await self.peers.owners_of(others)).items():
+                homes = Homes(own.partition_count, frozenset(partitions))
+                items += await self.peers.call(url, route, homes, list[kind])  # type: ignore[valid-type]
+            return items
+
+        return await patiently(gather)
+
+    async def for_homes(self, homes: Homes, here: Callable[[], Awaitable[Result]]) -> Result:
+        result = await here()
+        if homes != self.ownership.homes:
+            raise NotReady("the partitions have just moved")
+        return result
 
     @property
     def end_offsets(self) -> dict[int, int]:

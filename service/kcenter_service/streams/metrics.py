@@ -2,6 +2,7 @@
 
 from collections import Counter as Tally
 from dataclasses import dataclass, field
+from itertools import product
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
@@ -71,6 +72,11 @@ class Metrics:
         self.log_reachable = self._gauge("log_reachable", "1 if the log has answered lately.")
         self.memory_used = self._gauge("memory_used_bytes", "What counts towards the budget.")
         self.memory_budget = self._gauge("memory_budget_bytes", "The memory budget.")
+        self.jobs = self._gauge("jobs", "Unfinished jobs.", "status")
+        self.jobs_finished = self._counter("jobs_finished", "Jobs that ended.", "kind", "status")
+        for labels in product(("fair", "kernel"), ("succeeded", "failed", "cancelled")):
+            self.jobs_finished.labels(*labels)
+        self.job_seconds = self._histogram("job_seconds", "Time to run a job.", -2, "kind")
         self._since: dict[str, _SinceLastAnswer] = {}
 
     def _gauge(self, name: str, text: str, *labels: str) -> Gauge:

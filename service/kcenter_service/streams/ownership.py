@@ -44,6 +44,11 @@ class Ownership:
     def homes(self) -> Homes:
         return Homes(len(self._log.partitions), self.owned or frozenset())
 
+    @property
+    def assignment(self) -> tuple[object, Homes]:
+        """Unequal to any earlier one if the partitions have been shared out or added to since."""
+        return self.changed, self.homes
+
     def check(self, partitions: Iterable[int] | None = None) -> None:
         """Raises unless the partitions, or else all that are owned, can be answered for."""
         if self.owned is None:

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 Item = TypeVar("Item")
+Report = Callable[[float], None]
 
 
 class Progress(NamedTuple):
-    """The stretch of a whole fit that one step takes up. Without a listener it does nothing."""
+    """The stretch of the whole that one step takes up. Without a listener it does nothing."""
 
     listener: Callable[[float], object] | None = None
     start: float = 0.0
@@ -31,3 +32,20 @@ class Progress(NamedTuple):
 
 
 SILENT = Progress()
+
+
+def by_percent(callback: Callable[[float], object] | None) -> Progress:
+    """Passes on whole percentages as they rise, so a callback may afford to be slow."""
+    if callback is None:
+        return SILENT
+    if not callable(callback):
+        raise ValueError(f"progress must be a function of one number; got {callback!r}")
+    reached = -1
+
+    def listen(fraction: float) -> None:
+        nonlocal reached
+        if (percent := int(100 * fraction)) > reached:
+            reached = percent
+            callback(percent / 100)
+
+    return Progress(listen)

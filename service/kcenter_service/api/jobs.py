@@ -1,0 +1,171 @@
+"""Routes for batch jobs."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Annotated, Literal
+
+import msgspec
+from fastapi import APIRouter, HTTPException, Path, Request, Response
+
+from kcenter.dynamic.saved import LivePoints
+from kcenter.metrics import MetricName
+from kcenter_service.api.forwarding import pass_on
+from kcenter_service.api.wiring import COMPONENTS, Parts, Service, content, json_response
+from kcenter_service.cluster.replica import patiently
+from kcenter_service.events.decode import BAD_JSON
+from kcenter_service.jobs import archive
+from kcenter_service.jobs.archive import ID_PATTERN, Job, Snapshot, Status
+from kcenter_service.jobs.data import Data
+from kcenter_service.jobs.fair import Fair, FairResult
+from kcenter_service.jobs.kernel import Kernel, KernelResult
+from kcenter_service.jobs.submission import Source, read_json
+from kcenter_service.jobs.worker import Task
+from kcenter_service.streams.errors import Conflict
+from kcenter_service.streams.state import State
+
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+
+JobId = Annotated[str, Path(pattern=f"^{ID_PATTERN}$")]
+_BODY = content(Fair | Kernel)
+content(Source)
+for _task in ("Fair", "Kernel"):  # a body has the fields of its task and of its source
+    COMPONENTS[_task]["properties"] |= COMPONENTS["Source"]["properties"]
+    COMPONENTS[_task]["description"] += f" {Source.__doc__}"
+_BODY["content"]["application/json"]["example"] = {"kind": "fair", "stream": "orders", "k": 4}
+
+
+class JobInfo(msgspec.Struct):
+    """A job on a `stream` has the points that were live at `as_of`, from before `offsets`."""
+
+    id: str
+    kind: Literal["fair", "kernel"]
+    status: Status
+    progress: float
+    points: int
+    attempts: int
+    created_at: float
+    finished_at: float | None = None
+    error: str | None = None
+    stream: str | None = None
+    as_of: float | None = None
+    offsets: dict[int, int] | None = None
+
+
+class JobList(msgspec.Struct):
+    jobs: list[JobInfo]
+
+
+def _describe(service: Parts, job: Job) -> JobInfo:
+    request, status = job.request, service.jobs.status(job)
+    progress = 1.0 if status == "succeeded" else job.progress
+    info = JobInfo(
+        job.id, job.kind, status, progress, request.points, job.attempts, request.created_at
+    )
+    if job.outcome is not None:
+        info.finished_at, info.error = job.outcome.finished_at, job.outcome.error
+    if (snapshot := request.snapshot) is not None:
+        info.stream, info.as_of, info.offsets = snapshot.stream, snapshot.as_of, snapshot.offsets
+    return info
+
+
+@contextlib.contextmanager
+def _refusing_bad_input() -> Iterator[None]:
+    try:
+        yield
+    except (*BAD_JSON, ValueError) as error:
+        raise HTTPException(422, str(error)[:1000]) from None
+
+
+def _freeze(
+    name: str, state: State
+) -> tuple[Snapshot, MetricName | None, Callable[[], LivePoints]]:
+    stream = state.stream(name)
+    if not (model := stream.full_model("run a job on them")):
+        raise Conflict(f"{name} has no live points")
+    snapshot = Snapshot(name, model.now, dict(state.offsets))
+    return snapshot, stream.summary.settings.metric, model.freeze_live()
+
+
+def _live_data(gather: Callable[[], LivePoints]) -> Data:
+    ids, coords, groups = gather()
+    return Data(coords, ids=ids.tolist(), groups=groups)
+
+
+def _supplied_data(source: Source) -> Data:
+    (data := source.data()).check_labels()
+    return data
+
+
+async def _queue(service: Parts, task: Task, data: Data, snapshot: Snapshot | None) -> Response:
+    with _refusing_bad_input():
+        await asyncio.to_thread(task.check, data)
+    request = archive.Request(task, len(data), service.replica.pipeline.state.wall(), snapshot)
+    job = await service.jobs.add(request, await asyncio.to_thread(data.to_bytes))
+    response = json_response(_describe(service, job))
+    response.status_code, response.headers["location"] = 202, f"{router.prefix}/{job.id}"
+    return response
+
+
+@router.post(
+    "", status_code=202, responses={202: content(JobInfo)}, openapi_extra={"requestBody": _BODY}
+)
+async def submit_job(request: Request, service: Service) -> Response:
+    """Start a job on a stream's live points, or on the data given. Answers once it is durable."""
+    async with service.intake.body(request) as body:
+        with _refusing_bad_input():
+            task, source = await asyncio.to_thread(read_json, body)
+        # A replica with no partition can be no job's home, and leaves it to some other.
+        if source.stream or not service.replica.ownership.owned:
+            forwarded = await pass_on(service, source.stream or "jobs", request, body)
+            if forwarded is not None:
+                return forwarded
+        async with service.submitting:
+            service.jobs.check_room()
+            if source.stream is None:
+                with _refusing_bad_input():
+                    data = await asyncio.to_thread(_supplied_data, source)
+                return await _queue(service, task, data, None)
+            freezing = partial(_freeze, source.stream)
+            snapshot, metric, gather = await service.replica.ask(source.stream, freezing)
+            task.metric = task.metric or metric
+            return await _queue(
+                service, task, await asyncio.to_thread(_live_data, gather), snapshot
+            )
+
+
+async def jobs_at_home(service: Parts) -> list[JobInfo]:
+    return [_describe(service, job) for job in await service.jobs.all()]
+
+
+@router.get("", responses={200: content(JobList)})
+async def list_jobs(service: Service) -> Response:
+    """The newest first."""
+    jobs = await service.replica.from_every_home("jobs", partial(jobs_at_home, service), JobInfo)
+    return json_response(JobList(sorted(jobs, key=lambda job: -job.created_at)))
+
+
+async def _find(service: Parts, id: str) -> Job:
+    return await patiently(partial(service.jobs.find, id))
+
+
+@router.get("/{id}", responses={200: content(JobInfo)})
+async def get_job(id: JobId, service: Service) -> Response:
+    return json_response(_describe(service, await _find(service, id)))
+
+
+@router.get("/{id}/result", responses={200: content(FairResult | KernelResult)})
+async def get_result(id: JobId, service: Service) -> Response:
+    """409 unless the job has succeeded."""
+    info = _describe(service, job := await _find(service, id))
+    if info.status != "succeeded":
+        advice = info.error or ("it has no result" if info.finished_at else "ask again later")
+        raise Conflict(f"the job's status is {info.status}: {advice}")
+    return Response(await service.jobs.archive.result(job), media_type="application/json")
+
+
+@router.delete("/{id}", status_code=204)
+async def delete_job(id: JobId, service: Service) -> None:
+    """Cancel a job that is unfinished, or clear away one that has ended."""
+    await service.jobs.cancel_or_remove(await _find(service, id))

@@ -1,0 +1,1 @@
+"""Batch jobs: fair k-center and kernel clustering, in worker processes."""

@@ -1,0 +1,103 @@
+"""Fair k-center as a job."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+import msgspec
+import numpy as np
+
+from kcenter import FairSolution, fair_k_center, ordinal_fair_k_center
+from kcenter.fair import resolve_quotas
+from kcenter.inputs import checked_points
+from kcenter.metrics import Metric, MetricName
+from kcenter_service.events.settings import MAX_K
+from kcenter_service.jobs.data import Data
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_K)]
+# Not a tuple: in a union with a constrained integer, one crashes msgspec 0.23.
+Range = Annotated[list[Count | None], msgspec.Meta(min_length=2, max_length=2)]
+Seed = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
+
+
+class FairCenter(msgspec.Struct):
+    id: int | str
+    group: int | str
+    coords: list[float] | None
+    size: int
+
+
+class FairResult(msgspec.Struct, tag_field="kind", tag="fair"):
+    """lower_bound ≤ the best radius that the quotas allow ≤ radius.
+
+    The point `ids[i]` is served by `centers[labels[i]]`.
+    """
+
+    centers: list[FairCenter]
+    radius: float
+    lower_bound: float
+    counts: dict[str, int]
+    quotas: dict[str, tuple[int, int]]
+    queries: int | None
+    notes: list[str]
+    ids: list[int | str]
+    labels: list[int]
+
+
+class Fair(msgspec.Struct, tag_field="kind", tag="fair", forbid_unknown_fields=True):
+    """Exactly k centres. A quota is a count or [least, most], and a group without one is free."""
+
+    k: Annotated[int, msgspec.Meta(ge=1, le=MAX_K)]
+    quotas: dict[str, Count | Range] | Literal["proportional"] = "proportional"
+    tolerance: float | None = None
+    metric: MetricName | None = None
+    scale: Literal["standard", "minmax"] | None = None
+    time_limit: Annotated[float, msgspec.Meta(ge=0, le=86_400)] = 1.0
+    distortion: Literal[3, 5] = 5
+    seed: Seed | None = None
+
+    def check(self, data: Data) -> None:
+        """What can be refused without doing the work."""
+        if data.groups is None or None in data.groups:
+            lacking = len(data) if data.groups is None else data.groups.count(None)
+            raise ValueError(f"{lacking} of the {len(data)} points have no group; all need one")
+        resolve_quotas(Counter(data.groups), self.k, self.quotas, self.tolerance)
+        if data.points is not None:
+            checked_points(data.points, Metric(self.metric or "euclidean"), None)
+        elif self.metric or self.scale:
+            raise ValueError("rankings come with their own distances, so take no metric or scale")
+
+    def _solve(self, data: Data, progress: Callable[[float], object]) -> FairSolution:
+        request: dict[str, Any] = {"groups": data.groups, "k": self.k, "quotas": self.quotas}
+        request |= {"tolerance": self.tolerance, "seed": self.seed}
+        if data.rankings is not None and data.distances is not None:
+            return ordinal_fair_k_center(
+                data.rankings, data.distances, distortion=self.distortion, **request
+            )
+        request |= {"metric": self.metric or "euclidean", "time_limit": self.time_limit}
+        return fair_k_center(
+            np.asarray(data.points), scale=self.scale, progress=progress, **request
+        )
+
+    def run(self, data: Data, progress: Callable[[float], object]) -> FairResult:
+        fair, ids, groups = self._solve(data, progress), data.names, data.groups or []
+        sizes = np.bincount(fair.labels).tolist()
+        return FairResult(
+            centers=[
+                FairCenter(
+                    ids[i],
+                    groups[i],
+                    None if data.points is None else data.points[i].tolist(),
+                    size,
+                )
+                for i, size in zip(fair.indices.tolist(), sizes, strict=True)
+            ],
+            radius=fair.radius,
+            lower_bound=fair.lower_bound,
+            counts={str(group): count for group, count in fair.counts.items()},
+            quotas={str(group): bounds for group, bounds in fair.quotas.items()},
+            queries=fair.queries,
+            notes=list(fair.notes),
+            ids=ids,
+            labels=fair.labels.tolist(),
+        )

@@ -1,0 +1,78 @@
+"""Granular-ball kernel clustering as a job."""
+
+import warnings
+from collections.abc import Callable
+from typing import Annotated, Literal
+
+import msgspec
+import numpy as np
+
+from kcenter.inputs import checked_points
+from kcenter.metrics import Metric, MetricName
+from kcenter_service.jobs.data import Data
+from kcenter_service.jobs.fair import Seed
+
+MAX_CLUSTERS = 1_000
+
+
+class Ball(msgspec.Struct):
+    label: int
+    size: int
+
+
+class KernelResult(msgspec.Struct, tag_field="kind", tag="kernel"):
+    """The point `ids[i]` is in the cluster `labels[i]` and the ball `balls[ball_membership[i]]`."""
+
+    sizes: list[int]
+    kernel_weights: dict[str, float]
+    converged: bool
+    iterations: int
+    objective: list[float]
+    warnings: list[str]
+    balls: list[Ball]
+    ids: list[int | str]
+    labels: list[int]
+    ball_membership: list[int]
+
+
+class Kernel(msgspec.Struct, tag_field="kind", tag="kernel", forbid_unknown_fields=True):
+    """Clusters of any shape. Without a metric, the columns are features and are z-scored."""
+
+    n_clusters: Annotated[int, msgspec.Meta(ge=1, le=MAX_CLUSTERS)]
+    preset: Literal["default", "paper"] = "default"
+    metric: MetricName | None = None
+    scale_columns: bool | None = None
+    scale_rows: bool | None = None
+    sample_size: Annotated[int, msgspec.Meta(ge=1, le=100_000)] = 3_000
+    seed: Seed = 0
+
+    def check(self, data: Data) -> None:
+        """What can be refused without doing the work."""
+        if data.points is None:
+            raise ValueError("kernel clustering needs points, not rankings")
+        if len(data) < self.n_clusters:
+            raise ValueError(f"n_clusters is {self.n_clusters}, but there are {len(data)} points")
+        if self.metric is not None:
+            checked_points(data.points, Metric(self.metric), None)
+
+    def run(self, data: Data, progress: Callable[[float], object]) -> KernelResult:
+        from kcenter.kernel import GranularBallMKKM, KernelClusteringWarning  # loads scikit-learn
+
+        options = msgspec.structs.asdict(self)
+        model = GranularBallMKKM(random_state=options.pop("seed"), **options)
+        with warnings.catch_warnings(action="ignore", category=KernelClusteringWarning):
+            model.fit(np.asarray(data.points), progress=progress)
+        return KernelResult(
+            sizes=np.bincount(model.labels_).tolist(),
+            kernel_weights=dict(
+                zip(model.kernel_names_, model.kernel_weights_.tolist(), strict=True)
+            ),
+            converged=bool(model.converged_),
+            iterations=model.n_iter_,
+            objective=model.objective_history_.tolist(),
+            warnings=list(model.warnings_),
+            balls=list(map(Ball, model.ball_labels_.tolist(), model.ball_sizes_.tolist())),
+            ids=data.names,
+            labels=model.labels_.tolist(),
+            ball_membership=model.ball_membership_.tolist(),
+        )

@@ -1,0 +1,64 @@
+"""What a client sends to start a job: a task, and where its points come from."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from kcenter.arrays import AnyArray
+from kcenter_service.events.control import StreamName
+from kcenter_service.events.schema import MAX_DIMENSION
+from kcenter_service.jobs.data import Data
+from kcenter_service.jobs.worker import Task
+
+
+class Source(msgspec.Struct):
+    """A `stream`; or `points`; or `rankings`, nearest first, with a matrix of `distances`."""
+
+    stream: StreamName | None = None
+    points: list[list[float]] | None = None
+    rankings: list[list[int]] | None = None
+    distances: list[list[float]] | None = None
+    ids: list[int | str] | None = None
+    groups: list[int | str] | None = None
+
+    def __post_init__(self) -> None:
+        given = [name for name in self.__struct_fields__ if getattr(self, name) is not None]
+        needed = [name for name in given if name not in ("ids", "groups")]
+        if given != ["stream"] and needed not in (["points"], ["rankings", "distances"]):
+            raise ValueError("give a `stream` alone, or `points`, or `rankings` with `distances`")
+
+    def data(self) -> Data:
+        matrices = {
+            name: _matrix(name, rows, np.int64 if name == "rankings" else np.float64)
+            for name in ("points", "rankings", "distances")
+            if (rows := getattr(self, name)) is not None
+        }
+        return Data(ids=self.ids, groups=self.groups, **matrices)
+
+
+def _matrix(name: str, rows: list[list[Any]], dtype: type) -> AnyArray:
+    widths = set(map(len, rows))
+    if len(widths) != 1 or not 1 <= widths.pop() <= MAX_DIMENSION:
+        raise ValueError(f"{name} needs rows of one length, from 1 to {MAX_DIMENSION}")
+    try:
+        return np.array(rows, dtype)
+    except OverflowError:
+        raise ValueError(f"{name} holds a number that is too large") from None
+
+
+def read_json(body: bytes) -> tuple[Task, Source]:
+    fields = msgspec.json.decode(body, type=dict[str, msgspec.Raw])
+    options = {name: raw for name, raw in fields.items() if name not in Source.__struct_fields__}
+    task: Task = msgspec.json.decode(msgspec.json.encode(options), type=Task)
+    return task, msgspec.json.decode(body, type=Source)
+
+
+def read_options(texts: Mapping[str, str]) -> Task:
+    """From a query string, in which `quotas` is `proportional` or JSON."""
+    options: dict[str, object] = dict(texts)
+    if texts.get("quotas", "proportional") != "proportional":
+        options["quotas"] = msgspec.json.decode(texts["quotas"])
+    task: Task = msgspec.convert(options, Task, strict=False)
+    return task
