@@ -83,7 +83,6 @@ def test_failures_are_one_line_that_names_the_cause(service, file, capsys):
             service.url,
         ],
         "longitude first": ["publish", str(file), "--stream", "s", "--coords", "lat,lon"],
-        "reads CSV and TSV": ["publish", "points.jsonl", "--stream", "s"],
         "cannot read the file": ["publish", "missing.csv", "--stream", "s"],
         "no stream nope": ["centers", "nope", "--url", service.url],
         "cannot listen": ["serve", "--port", service.url.rpartition(":")[2]],

@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from kcenter_service.events.schema import Event
-from kcenter_service.files import EventFile, FileError
+from kcenter_service.files import ColumnChoice, EventFile, FileError
 
 CLEAN = "id,timestamp,ttl,lon,lat,group\n1,100,60,-73.98,40.75,north\na2,101,0.5,2.5,48,7\n"
 EVENTS = [
@@ -15,9 +15,10 @@ EVENTS = [
 ]
 
 
-def read(source: str | bytes | Path, coords: Sequence[str] | None = None) -> list[Event]:
-    with EventFile(source.encode() if isinstance(source, str) else source, coords) as file:
-        return [event for batch in file.batches() for event in batch]
+def read(source: str | bytes | Path, coords: Sequence[str] | None = None, **choice) -> list[Event]:
+    source = source.encode() if isinstance(source, str) else source
+    with EventFile(source, ColumnChoice(coords, **choice)) as file:
+        return [event for batch in file.batches() for event in batch.events]
 
 
 @pytest.mark.parametrize(
@@ -184,8 +185,7 @@ def test_large_gzip_comes_in_ordered_batches_with_progress(tmp_path: Path) -> No
     path = tmp_path / "points.CSV.GZ"
     path.write_bytes(gzip.compress(many_rows(200_000), 1))
     with EventFile(path) as file:
-        assert file.fraction_read == 0
-        batches = [(batch, file.fraction_read) for batch in file.batches()]
+        batches = [(batch.events, file.fraction_read) for batch in file.batches()]
     assert [event.id for batch, _ in batches for event in batch] == list(range(200_000))
     assert [fraction for _, fraction in batches] == pytest.approx([0.3, 0.6, 0.9, 1], abs=0.1)
 

@@ -36,11 +36,15 @@ class Accepted(msgspec.Struct):
 
 
 def _read_csv(body: bytes, coords: str | None) -> list[Event]:
-    from kcenter_service.files import EventFile, FileError  # pyarrow is slow to import
+    from kcenter_service.files import (
+        ColumnChoice,
+        EventFile,
+        FileError,
+    )  # pyarrow is slow to import
 
     try:
-        with EventFile(body, None if coords is None else coords.split(",")) as file:
-            return [event for batch in file.batches() for event in batch]
+        with EventFile(body, ColumnChoice(coords.split(",") if coords else None)) as file:
+            return [event for batch in file.batches() for event in batch.events]
     except FileError as error:
         detail = str(error).replace("--coords", "?coords=")
         raise HTTPException(422, f"{detail}. Nothing was written") from None

@@ -4,6 +4,8 @@ import argparse
 import os
 from pathlib import Path
 
+from kcenter_service.cli.columns import add_column_flags, add_file_argument
+
 
 def _add_url(parser: "argparse._ActionsContainer") -> None:
     parser.add_argument("--url", help="the service (default: KCENTER_URL, or port 8000 here)")
@@ -65,14 +67,14 @@ def build_parser() -> argparse.ArgumentParser:
         help="go on even though the log has lost records that no checkpoint covers",
     )
 
-    publish = commands.add_parser("publish", help="send a CSV file's rows to a stream")
-    publish.add_argument("file", type=Path, metavar="FILE", help="CSV or TSV; may be gzipped")
+    publish = commands.add_parser("publish", help="send a file's rows to a stream")
+    add_file_argument(publish)
     publish.add_argument("--stream", required=True, metavar="NAME")
     target = publish.add_mutually_exclusive_group()
     _add_url(target)
     target.add_argument("--kafka", metavar="HOST:PORT", help="produce to Kafka instead")
     _add_topic(publish)
-    publish.add_argument("--coords", metavar="A,B,…", help="the position's columns")
+    add_column_flags(publish, events=True)
     stream = publish.add_argument_group("settings to give the stream")
     stream.add_argument("-k", type=int, help="the number of centres")
     stream.add_argument("--epsilon", type=float, help="the slack in the guarantee")

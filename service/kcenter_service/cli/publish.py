@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import ValidationError
 from tqdm import tqdm
 
+from kcenter_service.cli.columns import column_choice, print_columns, reading
 from kcenter_service.cli.configuration import load_settings
 from kcenter_service.cli.errors import CommandError
 from kcenter_service.cli.targets import HttpTarget, KafkaTarget
@@ -58,7 +59,7 @@ def _target(arguments: argparse.Namespace) -> HttpTarget | KafkaTarget:
 
 
 def _send(file: EventFile, target: HttpTarget | KafkaTarget, given: dict[str, Any]) -> None:
-    batches = file.batches()
+    batches = (batch.events for batch in file.batches())
     if (first := next(batches, None)) is None:
         raise CommandError("the file has a header but no rows")
     history = "clock" not in given and _is_history(first, given.get("ttl"))
@@ -74,17 +75,9 @@ def _send(file: EventFile, target: HttpTarget | KafkaTarget, given: dict[str, An
 
 def run(arguments: argparse.Namespace) -> None:
     given = _given_settings(arguments)
-    if {".json", ".jsonl", ".ndjson", ".parquet"} & set(map(str.lower, arguments.file.suffixes)):
-        raise CommandError(f"{arguments.file}: publish reads CSV and TSV; POST JSON to the stream")
-    coords = None if arguments.coords is None else arguments.coords.split(",")
-    try:
-        file = EventFile(arguments.file, coords)
-    except FileError as error:
-        raise CommandError(f"{arguments.file}: {error}") from None
-    taken = (
-        f"{role} = {', '.join(map(repr, names))}" for role, names in file.columns.items() if names
-    )
-    _note("columns: " + "; ".join(taken))
+    with reading(arguments.file):
+        file = EventFile(arguments.file, column_choice(arguments))
+    print_columns(file.columns)
     with file, closing(_target(arguments)) as target:
         try:
             _send(file, target, given)

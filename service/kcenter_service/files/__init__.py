@@ -1,6 +1,19 @@
-"""Events from delimited text, as people and spreadsheets save it."""
+"""Events and data sets from files, as people, spreadsheets and data frames save them."""
 
+from kcenter_service.files.choice import ColumnChoice
+from kcenter_service.files.dataset import Dataset, read_dataset
 from kcenter_service.files.errors import FileError
-from kcenter_service.files.reader import EventFile
+from kcenter_service.files.event_file import Batch, EventFile
+from kcenter_service.files.source import Format
+from kcenter_service.files.writer import write_csv
 
-__all__ = ["EventFile", "FileError"]
+__all__ = [
+    "Batch",
+    "ColumnChoice",
+    "Dataset",
+    "EventFile",
+    "FileError",
+    "Format",
+    "read_dataset",
+    "write_csv",
+]

@@ -1,9 +1,7 @@
-"""Cells that know their place in the file, and the values that are text."""
+"""Cells that know their place in the file."""
 
-import re
-import unicodedata
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,11 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from kcenter_service.events.schema import Event
+from kcenter_service.events.times import PER_SECOND
 from kcenter_service.files.errors import FileError
 
-_INTEGER = re.compile(r"^(0|-?[1-9][0-9]{0,99})$")
-DEFAULTS = Event()
+
+class Form(Enum):
+    TEXT = auto()
+    JSON = auto()  # each cell is the text of one JSON value
+    TYPED = auto()  # of any Arrow type
 
 
 class Cells(NamedTuple):
@@ -25,10 +26,38 @@ class Cells(NamedTuple):
     text: "pa.Array[Any]"
     names: list[str]
     rows: NDArray[np.int64]
+    form: Form = Form.TEXT
+
+    @classmethod
+    def joined(cls, parts: Sequence["Cells"]) -> "Cells":
+        names = [name for part in parts for name in part.names]
+        return parts[0]._replace(text=pa.concat_arrays([p.text for p in parts]), names=names)
+
+    def as_text(self) -> "Cells":
+        """One column, as a CSV file would hold it."""
+        if self.form is Form.TEXT:
+            return self
+        if self.form is Form.JSON:
+            escaped = self.matching(r"\\").size
+            text: Any = (
+                pa.array(self.convert(_unquoted), pa.string())
+                if escaped
+                else pc.utf8_trim(self.text, '"')
+            )
+        else:
+            try:
+                text = _spelled(self.text)
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+                raise FileError(
+                    f"column {self.names[0]!r} holds {self.text.type}, not numbers or text; "
+                    "name the position's columns with --coords, or leave it out with --ignore"
+                ) from None
+        text = pc.utf8_trim_whitespace(text)
+        return Cells(without(text, pc.equal(text, pa.scalar(""))), self.names, self.rows)
 
     def error(self, index: int, problem: str) -> FileError:
         column, row = divmod(index, len(self.rows))
-        value = self.text[index].as_py() or ""
+        value = "" if (cell := self.text[index].as_py()) is None else str(cell)
         return FileError(
             f"row {self.rows[row]}, column {self.names[column]!r}: {value[:60]!r} {problem}"
         )
@@ -39,7 +68,7 @@ class Cells(NamedTuple):
 
     def only(self, where: NDArray[np.intp]) -> "Cells":
         """Some rows of a single column."""
-        return Cells(self.text.take(where), self.names, self.rows[where])
+        return self._replace(text=self.text.take(where), rows=self.rows[where])
 
     def convert(self, parse: Callable[[str], object], empty: object = None) -> list[Any]:
         """Parse each distinct value once. The ValueError of `parse` words the problem."""
@@ -60,33 +89,31 @@ def as_list(array: "pa.Array[Any]") -> list[Any]:
     return array.to_pylist() if array.null_count else array.to_numpy(False).tolist()
 
 
-def ids(cells: Cells) -> list[Any]:
-    with suppress(pa.ArrowInvalid):
-        integers = cells.text.cast(pa.int64())
-        if integers.cast(pa.string()).equals(cells.text):
-            return as_list(integers)
-    return cells.convert(_label) if cells.matching(_INTEGER.pattern).size else as_list(cells.text)
+def without(text: "pa.Array[Any]", blanks: pa.BooleanArray) -> "pa.Array[Any]":
+    """The text, with null where `blanks` is true."""
+    kept: pa.Array[Any] = pc.if_else(blanks, pa.scalar(None, pa.string()), text)
+    return kept
 
 
-def _label(text: str) -> int | str:
-    return int(text) if _INTEGER.match(text) else text
+def is_list(array: "pa.Array[Any]") -> bool:
+    return isinstance(array, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray)
 
 
-def group(text: str) -> int | str:
-    """Accents are composed, so that names which look alike are one group."""
-    return _label(unicodedata.normalize("NFC", text))
-
-
-def op(text: str) -> str:
-    for name in (DEFAULTS.op, "delete", "renew"):
-        if text.lower() == name:
-            return name
-    raise ValueError("is not an operation; write insert, delete or renew")
-
-
-def payload(text: str) -> msgspec.Raw:
-    """Compact JSON, since a line break would split an event sent as JSON Lines."""
+def _unquoted(text: str) -> str:
     try:
-        return msgspec.Raw(msgspec.json.format(text.encode(), indent=-1))
-    except (msgspec.DecodeError, RecursionError):
-        return msgspec.Raw(msgspec.json.encode(text))
+        return msgspec.json.decode(text, type=str) if text.startswith('"') else text
+    except msgspec.DecodeError as error:
+        raise ValueError(f"is not text ({error})") from None
+
+
+def _spelled(values: Any) -> "pa.Array[Any]":
+    """Times become ISO 8601, since the unit of an epoch number would be told by its size."""
+    if pa.types.is_timestamp(values.type):
+        values = values.cast(pa.timestamp("us", values.type.tz and "UTC"), safe=False)
+    elif pa.types.is_duration(values.type):
+        ticks = values.cast(pa.int64()).cast(pa.float64(), safe=False)
+        values = pc.divide(ticks, pa.scalar(PER_SECOND[values.type.unit]))
+    elif pa.types.is_floating(values.type):
+        values = pa.array(values.to_numpy(zero_copy_only=False), pa.float64(), from_pandas=True)
+    text: pa.Array[Any] = values.cast(pa.string())
+    return text

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from kcenter_service.files.choice import ColumnChoice
 from kcenter_service.files.errors import FileError
 from kcenter_service.files.roles import ROLES, fold
 
@@ -19,12 +20,12 @@ class Layout(NamedTuple):
     names: dict[int, str]  # by column number, without columns that have neither name nor values
 
 
-def find_layout(lines: Sequence[str], coords: Sequence[str] | None) -> Layout:
+def find_layout(lines: Sequence[str], choice: ColumnChoice) -> Layout:
     """Take as header the first row with the most known names, and then the most words.
 
     Row widths would not do: spreadsheets pad a title to the width of the table.
     """
-    known = ROLES.keys() | {fold(name) for name in coords or ()}
+    known = ROLES.keys() | {fold(name) for names in choice.named().values() for name in names}
     candidates = []
     for delimiter in ",;\t|":
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)

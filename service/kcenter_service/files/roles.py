@@ -1,8 +1,8 @@
 """Which column plays which part in an event."""
 
 import re
-from collections.abc import Sequence
 
+from kcenter_service.files.choice import ColumnChoice
 from kcenter_service.files.errors import FileError
 
 _ALIASES = {
@@ -12,6 +12,7 @@ _ALIASES = {
     "ttl": "ttl ttlseconds lifetime",
     "lon": "lon lng long longitude",
     "lat": "lat latitude",
+    "coords": "coords coordinates embedding embeddings vector",
     "group": "group",
     "op": "op operation",
     "payload": "payload",
@@ -33,47 +34,68 @@ def fold(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).casefold()
 
 
-def assign_roles(names: dict[int, str], coords: Sequence[str] | None) -> dict[str, list[int]]:
+def assign_roles(names: dict[int, str], choice: ColumnChoice) -> dict[str, list[int]]:
     """Column numbers by role. Columns that play no part are left out."""
-    roles = {"coords": [_find(name, names) for name in coords]} if coords else {}
-    if [ROLES.get(fold(name)) for name in coords or ()] == ["lat", "lon"]:
-        raise FileError("--coords takes longitude first; these two columns need no --coords at all")
-    for column, name in names.items():
-        role = ROLES.get(fold(name))
-        if role is None or (coords and (column in roles["coords"] or role in ("lon", "lat"))):
+    roles = {
+        role: [_find(role, name, names) for name in wanted]
+        for role, wanted in choice.named().items()
+    }
+    _check_choice(roles, choice)
+    free = {c: name for c, name in names.items() if not any(c in taken for taken in roles.values())}
+    settled = set(roles)
+    if "coords" in roles:
+        settled |= {"lon", "lat"}
+    elif settled & {"lon", "lat"}:
+        settled.add("coords")
+    roles.pop("ignore", None)
+    for column, name in free.items():
+        if (role := ROLES.get(fold(name))) is None or role in settled:
             continue
         if role in roles:
-            other = names[roles[role][0]]
-            raise FileError(f"columns {other!r} and {name!r} both give the {role}; rename one")
+            raise FileError(
+                f"columns {names[roles[role][0]]!r} and {name!r} both give the {role}; "
+                "leave one out with --ignore"
+            )
         roles[role] = [column]
     if ("lon" in roles) != ("lat" in roles):
         found, missing = ("lon", "lat") if "lon" in roles else ("lat", "lon")
         raise FileError(
             f"column {names[roles[found][0]]!r} has no {missing!r} column to go with it; "
-            "add one, or name the position's columns with --coords"
+            f"name one with --{missing}, or the position's columns with --coords"
         )
-    if "coords" in roles or "lon" in roles:
-        return roles
-    if spare := [column for column, name in names.items() if fold(name) not in ROLES]:
-        for column in spare:
-            if not names[column] or any(
-                map(_NOT_A_COORDINATE.fullmatch, _WORD.findall(names[column]))
-            ):
-                raise FileError(
-                    f"column {column + 1} ({names[column]!r}) does not look like a coordinate; "
-                    "name the position's columns with --coords"
-                )
-        roles["coords"] = spare
-    elif "op" not in roles:  # deletions and renewals need no position
-        raise FileError("the header has no position; add lon and lat, or coordinate columns")
+    if "coords" not in roles and "lon" not in roles:
+        if spare := _spare_coordinates(free):
+            roles["coords"] = spare
+        elif "op" not in roles:  # deletions and renewals need no position
+            raise FileError("the header has no position; add lon and lat, or coordinate columns")
     return roles
 
 
-def _find(wanted: str, names: dict[int, str]) -> int:
+def _check_choice(roles: dict[str, list[int]], choice: ColumnChoice) -> None:
+    if [ROLES.get(fold(name)) for name in choice.coords or ()] == ["lat", "lon"]:
+        raise FileError("--coords takes longitude first; these two columns need no --coords at all")
+    if "coords" in roles and roles.keys() & {"lon", "lat"}:
+        raise FileError("give either --coords, or --lon and --lat")
+
+
+def _spare_coordinates(free: dict[int, str]) -> list[int]:
+    spare = {column: name for column, name in free.items() if fold(name) not in ROLES}
+    for column, name in spare.items():
+        if not name or any(map(_NOT_A_COORDINATE.fullmatch, _WORD.findall(name))):
+            raise FileError(
+                f"column {column + 1} ({name!r}) does not look like a coordinate; "
+                "name the position's columns with --coords, or leave it out with --ignore"
+            )
+    return list(spare)
+
+
+def _find(role: str, wanted: str, names: dict[int, str]) -> int:
     found = [column for column, name in names.items() if fold(name) == fold(wanted)]
+    if len(found) > 1:
+        found = [column for column in found if names[column] == wanted] or found
     if len(found) != 1:
         raise FileError(
-            f"--coords names {wanted!r}, which matches {len(found)} columns; "
-            f"choose names that appear once among: {', '.join(names.values())}"
+            f"--{role.replace('_', '-')} names {wanted!r}, which matches {len(found)} columns; "
+            f"choose names that appear once among: {', '.join(names.values())[:1000]}"
         )
     return found[0]

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kcenter_service.files.cells import Cells, as_list
+from kcenter_service.files.choice import TimeSpelling
 from kcenter_service.files.numbers import Numbers
 
 _FIX = "write times as 2024-01-31T08:30:00Z or as epoch numbers"
@@ -23,29 +24,51 @@ _ORDERS = {
     "%d %m %Y": r"^(1[3-9]|[23]\d)[/-]\d\d?[/-]\d{4}",
     "%m %d %Y": r"^\d\d?[/-](1[3-9]|[23]\d)[/-]\d{4}",
 }
+_CHOSEN_ORDERS = {"day-first": "%d %m %Y", "month-first": "%m %d %Y"}
+_DAY_COUNT = r"^[2-6]\d{4}([.,]\d*)?$"  # a spreadsheet's years 1954 to 2091
+_SMALL_NUMBER = r"^[+-]?\d{1,6}([.,]\d*)?$"
+_DIGITS_OF_A_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{6})?$"
+_DAY_ZERO = np.datetime64("1899-12-30", "ms")
+_LAST_DAY = 2_958_465  # 9999-12-31
 
 
 class Times:
-    """Reads 01/02/2024 only when other dates in the file show whether the day comes first."""
+    """Reads 01/02/2024 or 45322 only when the file or the user shows what it means."""
 
-    def __init__(self, numbers: Numbers) -> None:
-        self._numbers = numbers
-        self._orders: set[str] = set()
+    def __init__(self, numbers: Numbers, spelling: TimeSpelling | None) -> None:
+        self._numbers, self._spelling = numbers, spelling
+        self._orders = {_CHOSEN_ORDERS[spelling]} if spelling in _CHOSEN_ORDERS else set()
+        self._numbers_settled = spelling in ("epoch", "spreadsheet")
 
     def learn(self, cells: Cells) -> None:
-        self._orders |= {order for order, proof in _ORDERS.items() if cells.matching(proof).size}
+        """From all the time columns of a block."""
+        if self._spelling not in _CHOSEN_ORDERS:
+            self._orders |= {key for key, proof in _ORDERS.items() if cells.matching(proof).size}
+        if not self._numbers_settled and (count := cells.matching(_NUMBER).size):
+            _refuse_dates_as_numbers(cells, count)
+            self._numbers_settled = True
 
     def read(self, cells: Cells) -> list[Any]:
         with suppress(pa.ArrowInvalid):
             cells.text[:1].cast(pa.float64())  # a cast that fails on every cell is slow
             cells.text.cast(pa.float64())
-            return as_list(self._numbers.read(cells, _FIX))
+            return self._numeric(cells)
         numeric, never = cells.matching(_NUMBER), cells.matching("(?i)^never$")
         dated = np.delete(np.arange(len(cells.rows)), np.concatenate([numeric, never]))
         values = np.full(len(cells.rows), "never", dtype=object)
-        values[numeric] = as_list(self._numbers.read(cells.only(numeric), _FIX))
+        values[numeric] = np.array(self._numeric(cells.only(numeric)), dtype=object)
         values[dated] = np.array(self._dates(cells.only(dated)), dtype=object)
         return list(values.tolist())
+
+    def _numeric(self, cells: Cells) -> list[Any]:
+        numbers = self._numbers.read(cells, _FIX)
+        if self._spelling != "spreadsheet":
+            return as_list(numbers)
+        days = numbers.to_numpy(zero_copy_only=False)
+        if (beyond := np.flatnonzero((days < 0) | (days >= _LAST_DAY + 1))).size:
+            raise cells.error(beyond[0], "is not a spreadsheet's count of days")
+        moments = _DAY_ZERO + np.round(days * 86_400_000).astype("timedelta64[ms]")
+        return [None if text == "NaT" else text for text in moments.astype(str).tolist()]
 
     def _dates(self, cells: Cells) -> list[Any]:
         for zone in ("UTC", None):
@@ -71,6 +94,21 @@ class Times:
         return iso
 
 
+def _refuse_dates_as_numbers(cells: Cells, numbers: int) -> None:
+    """Ticks from 0 pass through the range of day counts, so one small number outside settles it."""
+    days = cells.matching(_DAY_COUNT)
+    if days.size and np.isin(cells.matching(_SMALL_NUMBER), days).all():
+        raise cells.error(
+            days[0],
+            "may be a spreadsheet's count of days or an epoch number; "
+            "say which with --times spreadsheet or --times epoch",
+        )
+    if (dates := cells.matching(_DIGITS_OF_A_DATE)).size == numbers:
+        raise cells.error(
+            dates[0], f"may be a date or an epoch number; {_FIX}, and pass --times epoch for those"
+        )
+
+
 @lru_cache(maxsize=1024)
 def _date(text: str, proven: frozenset[str]) -> str:
     orders = ["%d %m %Y"] if "." in text else proven or _ORDERS
@@ -79,7 +117,7 @@ def _date(text: str, proven: frozenset[str]) -> str:
         with suppress(ValueError):
             readings.add(datetime.strptime(re.sub(r"[ ,./-]+", " ", text), form).date())
     if len(readings) > 1:
-        raise ValueError(f"is ambiguous, as the day or the month may come first; {_FIX}")
+        raise ValueError("is ambiguous; say which with --times day-first or --times month-first")
     if not readings:
         raise ValueError(f"is not a time; {_FIX}")
     return readings.pop().isoformat()

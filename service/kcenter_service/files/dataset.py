@@ -1,0 +1,81 @@
+"""A whole file as one array of points, for batch jobs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from kcenter.arrays import Floats
+from kcenter_service.files.cells import Cells
+from kcenter_service.files.choice import ColumnChoice
+from kcenter_service.files.errors import FileError
+from kcenter_service.files.labels import Label
+from kcenter_service.files.positions import FIX
+from kcenter_service.files.reader import ByRole, Reader
+from kcenter_service.files.source import Format
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    points: Floats  # (n, d)
+    ids: list[Label] | None
+    groups: list[Label] | None
+    geographic: bool  # the points are longitude and latitude
+    columns: dict[str, list[str]]  # the header names taken for each role, and those "ignored"
+
+
+class _PointFile(Reader):
+    roles = frozenset({"coords", "lon", "lat", "id", "group"})
+
+    def points(self, by_role: ByRole, dimension: int | None, allow_missing: bool) -> Floats:
+        parts = _position_columns(by_role)
+        values, lengths = self.positions(parts, allow_missing)
+        if not lengths.all():
+            raise parts[0].error(int(lengths.argmin()), f"is empty; {FIX}")
+        dimension = dimension or int(lengths[0])
+        if (odd := np.flatnonzero(lengths != dimension)).size:
+            raise parts[0].error(
+                odd[0], f"makes {lengths[odd[0]]} coordinates, but earlier rows have {dimension}"
+            )
+        return values.reshape(-1, dimension)
+
+    def labels(self, role: str, parts: list[Cells]) -> list[Label]:
+        labels = self.values(role, parts)
+        if None in labels:
+            raise parts[0].error(labels.index(None), f"is empty; give every row its {role}")
+        return labels
+
+
+def _position_columns(by_role: ByRole) -> list[Cells]:
+    if ("coords" in by_role) == ("lon" in by_role):
+        raise FileError("name the position's columns with --coords, or with --lon and --lat")
+    return by_role.get("coords") or by_role["lon"] + by_role["lat"]
+
+
+def read_dataset(
+    source: Path | bytes,
+    choice: ColumnChoice | None = None,
+    *,
+    allow_missing: bool = False,
+    format: Format | None = None,
+) -> Dataset:
+    """Every row is a point; times, operations and payloads are ignored.
+
+    With `allow_missing`, a coordinate that is empty, `NA`, `NaN`, `null` or `?` is NaN.
+    """
+    points: list[Floats] = []
+    labels: dict[str, list[Label]] = {}
+    with _PointFile(source, choice, format) as file:
+        for _, by_role in file.blocks():
+            points.append(
+                file.points(by_role, points[0].shape[1] if points else None, allow_missing)
+            )
+            for role in by_role.keys() & {"id", "group"}:
+                labels.setdefault(role, []).extend(file.labels(role, by_role[role]))
+    if not points:
+        raise FileError("the file has a header but no rows")
+    stacked, columns = np.concatenate(points), file.columns
+    for role, values in labels.items():
+        if len(values) < len(stacked):
+            raise FileError(f"the first rows have no {columns[role][0]!r}, but later ones do")
+    return Dataset(stacked, labels.get("id"), labels.get("group"), "lon" in columns, columns)

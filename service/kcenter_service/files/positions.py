@@ -1,0 +1,71 @@
+"""Positions, from a column for each coordinate or from one column of lists."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kcenter.arrays import Floats, Ints
+from kcenter_service.files.cells import Cells, Form, is_list, without
+from kcenter_service.files.numbers import Numbers
+
+FIX = "give a number, name the position's columns with --coords, or leave this out with --ignore"
+_MISSING = pa.array(["na", "n/a", "#n/a", "nan", "null", "none", "?"])
+
+
+class Positions(NamedTuple):
+    values: Floats  # row after row
+    lengths: Ints  # of each row; 0 where it has no position
+
+    def as_lists(self) -> list[list[float] | None]:
+        values, ends = self.values.tolist(), self.lengths.cumsum().tolist()
+        return [values[start:end] or None for start, end in pairwise([0, *ends])]
+
+
+def holds_lists(cells: Cells) -> bool:
+    if cells.form is Form.TYPED:
+        return is_list(cells.text)
+    return bool(pc.any(pc.starts_with(cells.text, "[")).as_py())
+
+
+def read_positions(parts: Sequence[Cells], numbers: Numbers, allow_missing: bool) -> Positions:
+    """With `allow_missing` an empty coordinate is NaN. Without, a row has all or none."""
+    if len(parts) == 1 and holds_lists(parts[0]):
+        cells, lengths = _elements(parts[0])
+        values = _floats([cells], Numbers(","), allow_missing)
+        if not allow_missing and (gaps := np.flatnonzero(np.isnan(values))).size:
+            raise cells.error(gaps[0], "is missing from the list")
+        return Positions(values, lengths)
+    table = _floats(parts, numbers, allow_missing).reshape(len(parts), -1).T
+    empty = np.zeros(table.shape, bool) if allow_missing else np.isnan(table)
+    absent = np.count_nonzero(empty, axis=1) == len(parts)
+    if (holes := np.argwhere(empty & ~absent[:, None])).size:
+        row, column = holes[0]
+        raise parts[column].error(row, f"is empty, but the row has other coordinates; {FIX}")
+    return Positions(table[~absent].ravel(), np.where(absent, 0, len(parts)))
+
+
+def _elements(cells: Cells) -> tuple[Cells, Ints]:
+    lists: Any = cells.text
+    if cells.form is not Form.TYPED:
+        if (odd := cells.matching(r"^[^\[]|[^\]]$")).size:
+            raise cells.error(odd[0], "is not a list such as [1.5, 2], as the others are")
+        lists = pc.split_pattern(pc.utf8_slice_codeunits(cells.text, 1, -1), ",")
+    lengths = pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
+    return Cells(lists.flatten(), cells.names, cells.rows.repeat(lengths), Form.TYPED), lengths
+
+
+def _floats(parts: Sequence[Cells], numbers: Numbers, allow_missing: bool) -> Floats:
+    """The columns end to end, with NaN for an empty cell."""
+    if all(pa.types.is_floating(p.text.type) or pa.types.is_integer(p.text.type) for p in parts):
+        values = np.concatenate([p.text.to_numpy(zero_copy_only=False) for p in parts], dtype=float)
+        if not np.isinf(values).any():
+            return values
+    cells = Cells.joined([part.as_text() for part in parts])
+    if allow_missing:
+        missing = pc.is_in(pc.ascii_lower(cells.text), _MISSING)
+        cells = cells._replace(text=without(cells.text, missing))
+    return numbers.read(cells, FIX).to_numpy(zero_copy_only=False)

@@ -1,0 +1,73 @@
+"""Whole files as arrays of points, and CSV output."""
+
+import csv
+import io
+import math
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from kcenter_service.files import ColumnChoice, FileError, read_dataset, write_csv
+
+PEOPLE = b"person,age,hours,sex,race,time\n007,39,40,F,a,soon\n8,50,13.5,M,b,\n"
+
+
+def test_named_columns_take_their_roles_and_the_rest_are_the_position():
+    data = read_dataset(PEOPLE, ColumnChoice(id="Person", group=["sex", "race"]))
+    assert (data.points.tolist(), data.points.dtype) == ([[39, 40], [50, 13.5]], np.float64)
+    assert (data.ids, data.groups, data.geographic) == (["007", 8], ["F/a", "M/b"], False)
+    assert data.columns == {
+        "id": ["person"],
+        "group": ["sex", "race"],
+        "coords": ["age", "hours"],
+        "ignored": ["time"],
+    }
+
+
+def test_degrees_come_longitude_first():
+    data = read_dataset(b"N,E,note\n48,2,x\n", ColumnChoice(lon="e", lat="n"))
+    assert data.points.tolist() == [[2, 48]]
+    assert (data.ids, data.groups, data.geographic) == (None, None, True)
+
+
+def test_missing_coordinates_are_nan_on_request():
+    data = read_dataset(b"id,x,y\n1,,2\n2,NA,?\n", allow_missing=True)
+    np.testing.assert_array_equal(data.points, [[math.nan, 2], [math.nan, math.nan]])
+
+
+@pytest.mark.parametrize(
+    ("source", "choice", "message"),
+    [
+        (b"x,y\n", {}, "no rows"),
+        (b"id,x,y\n1,2,3\n2,,\n", {}, "row 3, column 'x': '' is empty"),
+        (b"lon,lat\n1,2\n3,\n", {}, "row 3, column 'lat': '' is empty"),
+        (b"x,group\n1,a\n2,\n", {}, "row 3, column 'group': '' is empty"),
+        (b"x,a,b\n1,a,\n", {"group": ["a", "b"]}, "row 2, column 'b': '' is empty"),
+        (b"x,label\n1,2\n", {}, "'label'.* --ignore"),
+        (PEOPLE, {"id": "person", "group": ["sex"]}, "column 'race': 'a' .* --ignore"),
+        (PEOPLE, {"ignore": ["height"]}, "--ignore names 'height'"),
+        (PEOPLE, {"coords": ["age"], "lon": "hours"}, "either --coords"),
+        (b'{"coords": [1, 2]}\n{"coords": [1]}', {}, "row 2, .* 1 coordinates, but earlier"),
+        (b"x,vector\n1,2\n", {}, "'2' is not a list"),
+    ],
+)
+def test_bad_data_set_is_refused_with_its_cause(source, choice, message):
+    with pytest.raises(FileError, match=message):
+        read_dataset(source, ColumnChoice(**choice))
+
+
+def test_written_text_cannot_become_a_formula():
+    out = io.StringIO(newline="")
+    write_csv(out, ["=a"], [["+1", " @x", "-2+3", "\tx", "a\r=1", "007", -2.5, None]])
+    assert list(csv.reader(io.StringIO(out.getvalue(), newline=""))) == [
+        ["'=a"],
+        ["'+1", "' @x", "'-2+3", "'\tx", "a\r=1", "007", "-2.5", ""],
+    ]
+
+
+def test_the_command_line_is_parsed_without_the_heavy_libraries():
+    code = "import sys, kcenter_service.cli as c; c.build_parser(); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"pyarrow", "numpy"} & set(modules)
