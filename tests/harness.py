@@ -94,7 +94,7 @@ class Service(httpx.Client):
 def running_service(clock=time.time, ready=True, client=None, **settings):
     settings = Settings(port=0, **settings)
     server = Server(settings, listen(settings), clock)
-    is_ready = server.replica.ownership.ready.is_set if ready else lambda: server._http.started
+    is_ready = server.is_ready if ready else lambda: server._http.started
     with ThreadPoolExecutor(1) as thread:
         run = thread.submit(asyncio.run, server.run())
         try:
@@ -110,7 +110,7 @@ def running_service(clock=time.time, ready=True, client=None, **settings):
 
 def settled(services, partitions=4):
     shares = [service.server.replica.ownership.owned for service in services]
-    ready = all(service.server.replica.ownership.ready.is_set() for service in services)
+    ready = all(service.server.is_ready() for service in services)
     return ready and None not in shares and sum(map(len, shares)) == partitions
 
 

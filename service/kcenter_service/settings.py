@@ -16,6 +16,8 @@ from pydantic_settings import (
     TomlConfigSettingsSource,
 )
 
+from kcenter_service.events.bindings import Binding, Bindings
+from kcenter_service.events.schema import TOPIC_PATTERN
 from kcenter_service.events.settings import StreamSettings
 from kcenter_service.log.kafka_access import KafkaAccess
 from kcenter_service.log.kafka_writer import KafkaWriter
@@ -97,7 +99,7 @@ class Settings(BaseSettings):
     tls_ca: FilePath | None = None
 
     kafka: str | None = None
-    topic: str = Field("kcenter.events", pattern=r"^[A-Za-z0-9._-]{1,240}$")
+    topic: str = Field("kcenter.events", pattern=TOPIC_PATTERN)
     partitions: int = Field(4, ge=1, le=10_000)
     kafka_tls: bool | None = None  # unless it is set, on with a user name or a certificate
     kafka_ca: FilePath | None = None
@@ -106,6 +108,8 @@ class Settings(BaseSettings):
     kafka_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
     kafka_username: str | None = None
     kafka_password: SecretStr | None = None
+
+    bindings: list[Binding] = []
 
     advertise: Place | None = Field(None, pattern=r"^https?://[^/]+$")
     peers: str = _LOOPBACK
@@ -124,7 +128,20 @@ class Settings(BaseSettings):
                 raise ValueError(f"{one} needs {needed} beside it")
         if self.token is not None and self.token == self.read_token:
             raise ValueError("token and read_token must differ")
+        if self.bindings and self.kafka is None:
+            raise ValueError("bindings need kafka")
+        if len({binding.stream for binding in self.bindings}) < len(self.bindings):
+            raise ValueError("two bindings name one stream")
+        if any(
+            binding.topic in (self.topic, f"{self.topic}.rejected") for binding in self.bindings
+        ):
+            raise ValueError("a binding names the service's own topic; `topic` must be another")
         return self
+
+    @property
+    def bound_topics(self) -> list[Bindings]:
+        topics = dict.fromkeys(binding.topic for binding in self.bindings)
+        return [Bindings([b for b in self.bindings if b.topic == topic]) for topic in topics]
 
     @property
     def on_loopback(self) -> bool:

@@ -11,7 +11,9 @@ from kcenter_service.events.settings import StreamSettings
 from kcenter_service.log.base import Batch
 from kcenter_service.streams.applier import apply_batch
 from kcenter_service.streams.errors import Conflict
-from kcenter_service.streams.state import Defaults, State
+from kcenter_service.streams.memory import Memory
+from kcenter_service.streams.metrics import Metrics
+from kcenter_service.streams.state import Defaults, Shared, State
 
 T0 = 1_800_000_000  # 2027-01-15T08:00:00Z
 
@@ -35,7 +37,8 @@ def record(value, at=T0, key=None, headers=(), offset=0):
 class Bench:
     def __init__(self, **defaults):
         self.wall = T0
-        self.state = State(Defaults(StreamSettings(**defaults)), lambda: self.wall, 1 << 40)
+        defaults = Defaults(StreamSettings(**defaults))
+        self.state = State(Shared(defaults, lambda: self.wall, Memory(1 << 40), Metrics()))
 
     def feed(self, *records, partition=0, producer_timed=False):
         first = self.state.offsets.get(partition, 0)

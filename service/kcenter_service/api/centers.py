@@ -12,6 +12,7 @@ from kcenter.metrics import Metric
 from kcenter.refine.effort import Snapshot
 from kcenter_service.api.answers import Centers, as_geojson, describe
 from kcenter_service.api.wiring import Parts, Service, StreamName, content, json_response
+from kcenter_service.events.columns import EventList
 from kcenter_service.events.decode import BAD_JSON, decode_body
 from kcenter_service.events.faults import Faults
 from kcenter_service.events.positions import read_positions
@@ -57,7 +58,7 @@ async def _best_answer(service: Parts, name: str, seconds: float) -> Answer:
     if service.searching.locked():
         raise Backlog("another query with effort is running; try again when it has ended")
     async with service.searching:
-        answer, snapshot = await service.replica.ask(name, take)
+        answer, snapshot = await service.ask(name, take)
         if snapshot is None:
             return answer
         return answer._replace(
@@ -86,8 +87,8 @@ async def get_centers(
     if effort:
         answer = await _best_answer(service, name, min(effort, MAX_EFFORT_S))
     else:
-        answer = await service.replica.ask(name, ask)
-    body = describe(answer, service.replica.catching_up)
+        answer = await service.ask(name, ask)
+    body = describe(answer, service.replica_of(name).catching_up)
     if format == "geojson":
         geojson = as_geojson(body, answer.settings.dimension)
         return json_response(geojson, media_type="application/geo+json")
@@ -113,7 +114,7 @@ async def get_members(
         points = list(map(live_point, page.points, page.distances.tolist()))
         return Members(points, None if page.next is None else "{}_{}".format(*page.next))
 
-    return json_response(await service.replica.ask(name, members))
+    return json_response(await service.ask(name, members))
 
 
 def _assign(answer: Answer, body: bytes) -> Response:
@@ -130,7 +131,7 @@ def _assign(answer: Answer, body: bytes) -> Response:
     points = np.empty((0, shape.dimension))
     if events:
         points = read_positions(
-            events, np.ones(len(events), bool), shape.metric, shape.dimension, faults
+            EventList(events), np.ones(len(events), bool), shape.metric, shape.dimension, faults
         )
     if faults:
         raise HTTPException(422, f"row {min(faults)}: {faults[min(faults)]}")
@@ -145,5 +146,5 @@ def _assign(answer: Answer, body: bytes) -> Response:
 async def assign(name: StreamName, request: Request, service: Service) -> Response:
     """The nearest centre of each position, in order. Nothing is written."""
     async with service.intake.body(request) as body:
-        answer = await service.replica.ask(name, lambda state: state.answer(name))
+        answer = await service.ask(name, lambda state: state.answer(name))
         return await asyncio.to_thread(_assign, answer, body)

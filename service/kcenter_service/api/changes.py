@@ -34,13 +34,13 @@ class _Reader:
     feed: Feed
 
     def __init__(self, service: Parts, name: str, last_id: str) -> None:
-        self._service, self._name = service, name
+        self._replica, self._name = service.replica_of(name), name
         self._epoch, _, sequence = last_id.partition(":")
         self._sequence = int(sequence) if sequence.isdecimal() and len(sequence) < 20 else -1
 
     @property
     def behind(self) -> bool:
-        stream = self._service.replica.pipeline.state.streams.get(self._name)
+        stream = self._replica.pipeline.state.streams.get(self._name)
         return stream is None or stream.feed is not self.feed or self.feed.sequence > self._sequence
 
     def read(self, state: State) -> bytes:
@@ -51,7 +51,7 @@ class _Reader:
         changes = feed.after(self._sequence) if feed.epoch == self._epoch else None
         self.feed, self._epoch, self._sequence = feed, feed.epoch, feed.sequence
         if changes is None:
-            snapshot = describe(answer, self._service.replica.catching_up)
+            snapshot = describe(answer, self._replica.catching_up)
             return _message("snapshot", f"{feed.epoch}:{feed.sequence}", snapshot)
         numbered = enumerate(changes, first)
         return b"".join(_message("change", f"{feed.epoch}:{n}", change) for n, change in numbered)
@@ -69,7 +69,7 @@ async def follow_changes(
     A client that resumes gets the changes it missed, or a new snapshot if those are not known.
     """
     reader = _Reader(service, name, last_event_id or after)
-    first = await service.replica.ask(name, reader.read)
+    first = await service.ask(name, reader.read)
 
     async def messages() -> AsyncIterator[bytes]:
         yield first or b":\n\n"
@@ -78,7 +78,7 @@ async def follow_changes(
             await asyncio.sleep(_POLL_S)
             if reader.behind or time.monotonic() - sent_at > _KEEP_ALIVE_S:
                 try:
-                    yield await service.replica.ask(name, reader.read) or b":\n\n"
+                    yield await service.ask(name, reader.read) or b":\n\n"
                 except (NotFound, Conflict) as error:
                     yield _message("end", "", {"detail": str(error)})
                     return

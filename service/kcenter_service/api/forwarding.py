@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from kcenter_service.api.problems import problem, respond
 from kcenter_service.api.wiring import Parts
 from kcenter_service.cluster.peers import Unreached
-from kcenter_service.cluster.replica import patiently
+from kcenter_service.cluster.replica import Replica, patiently
 from kcenter_service.events.schema import STREAM_NAME_PATTERN
 from kcenter_service.streams.errors import Backlog, NotReady
 
@@ -36,26 +36,27 @@ async def _relay(response: httpx.Response, stopping: Callable[[], bool]) -> Asyn
         await response.aclose()
 
 
-async def _answer(service: Parts, url: str, response: httpx.Response) -> Response:
+async def _answer(service: Parts, replica: Replica, url: str, response: httpx.Response) -> Response:
     status = response.status_code
     headers = {name: value for name, value in response.headers.items() if name not in _HOP_HEADERS}
     if headers.get("content-type", "").startswith("text/event-stream"):
         return StreamingResponse(_relay(response, service.stopping), status, headers)
     try:
-        content = await service.replica.ownership.unless_reassigned(response.aread())
+        content = await replica.ownership.unless_reassigned(response.aread())
     except httpx.HTTPError:
         raise NotReady(f"the replica at {url} broke off its answer") from None
     finally:
         await response.aclose()
     if status == _MISDIRECTED:
-        service.replica.peers.forget_owners()
+        replica.peers.forget_owners()
         raise Unreached(f"the replica at {url} is not the home of this; check `advertise`")
     return Response(content, status, headers)
 
 
 async def _send(service: Parts, name: str, request: Request, body: bytes) -> Response | None:
+    replica = service.replica_of(name)
     try:
-        if (url := await service.replica.home_of(name)) is None:
+        if (url := await replica.home_of(name)) is None:
             return None
     except NotReady as error:
         raise Unreached(str(error)) from None
@@ -70,12 +71,12 @@ async def _send(service: Parts, name: str, request: Request, body: bytes) -> Res
         content=body,
         extensions={"target": target},
     )
-    return await _answer(service, url, await service.replica.peers.send(url, outgoing))
+    return await _answer(service, replica, url, await replica.peers.send(url, outgoing))
 
 
 async def pass_on(service: Parts, name: str, request: Request, body: bytes) -> Response | None:
     """The answer of the name's home, or None if that is this replica."""
-    if _FORWARDED in request.headers and name not in service.replica.ownership.homes:
+    if _FORWARDED in request.headers and name not in service.replica_of(name).ownership.homes:
         return problem(_MISDIRECTED, "this replica is not the home of this")
     return await patiently(partial(_send, service, name, request, body), Unreached)
 
@@ -97,7 +98,7 @@ class Forwarding:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app, service = self._app, self._service
         homed = scope["type"] == "http" and _HOMED.match(scope["path"])
-        if homed and homed[1] not in service.replica.ownership.homes:
+        if homed and homed[1] not in service.replica_of(homed[1]).ownership.homes:
             request = Request(scope, receive)
             try:
                 async with service.intake.body(request) as body:

@@ -116,11 +116,8 @@ async def submit_job(request: Request, service: Service) -> Response:
     async with service.intake.body(request) as body:
         with _refusing_bad_input():
             task, source = await asyncio.to_thread(read_json, body)
-        # A replica with no partition can be no job's home, and leaves it to some other.
-        if source.stream or not service.replica.ownership.owned:
-            forwarded = await pass_on(service, source.stream or "jobs", request, body)
-            if forwarded is not None:
-                return forwarded
+        if source.stream and (forwarded := await pass_on(service, source.stream, request, body)):
+            return forwarded
         async with service.submitting:
             service.jobs.check_room()
             if source.stream is None:
@@ -128,7 +125,7 @@ async def submit_job(request: Request, service: Service) -> Response:
                     data = await asyncio.to_thread(_supplied_data, source)
                 return await _queue(service, task, data, None)
             freezing = partial(_freeze, source.stream)
-            snapshot, metric, gather = await service.replica.ask(source.stream, freezing)
+            snapshot, metric, gather = await service.ask(source.stream, freezing)
             task.metric = task.metric or metric
             return await _queue(
                 service, task, await asyncio.to_thread(_live_data, gather), snapshot

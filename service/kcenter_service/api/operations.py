@@ -24,9 +24,10 @@ async def health() -> dict[str, str]:
 @router.get("/readyz")
 async def readiness(service: Service) -> dict[str, str]:
     """503 until this replica's partitions are restored, and while the log is out of reach."""
-    service.replica.ownership.check()
-    if not service.replica.pipeline.log.reachable:
-        raise NotReady("the broker has not answered for some seconds, so answers may be stale")
+    for replica in service.replicas:
+        replica.ownership.check()
+        if not replica.pipeline.log.reachable:
+            raise NotReady("the broker has not answered for some seconds, so answers may be stale")
     return {"status": "ready"}
 
 

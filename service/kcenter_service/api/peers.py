@@ -1,18 +1,19 @@
 """Routes that only other replicas call. Bodies are MessagePack."""
 
-from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
 from kcenter_service.api.jobs import jobs_at_home
 from kcenter_service.api.streams import streams_at_home
-from kcenter_service.api.wiring import Parts, Service
+from kcenter_service.api.wiring import Service
 from kcenter_service.cluster.deliveries import Order, deliver
 from kcenter_service.cluster.peers import PEER_PATH
 from kcenter_service.cluster.publishing import Application, judge
+from kcenter_service.cluster.replica import Replica
+from kcenter_service.streams.errors import NotReady
 from kcenter_service.streams.homes import Homes
 
 router = APIRouter(prefix=PEER_PATH, include_in_schema=False)
@@ -31,11 +32,21 @@ def _reply(body: object) -> Response:
     return Response(msgspec.msgpack.encode(body), media_type="application/vnd.msgpack")
 
 
+async def _replica(log: str, service: Service) -> Replica:
+    for replica in service.replicas:
+        if replica.pipeline.log.name == log:
+            return replica
+    raise NotReady("the replicas' bindings differ; give them all the same config file")
+
+
+OfLog = Annotated[Replica, Depends(_replica)]
+
+
 @router.post("/changes")
-async def changes(request: Request, service: Service) -> Response:
+async def changes(request: Request, service: Service, replica: OfLog) -> Response:
     async with service.peer_intake.body(request) as body:
         order = _decode(body, Order)
-    return _reply(await deliver(service.replica.pipeline, service.replica.ownership, order))
+    return _reply(await deliver(replica.pipeline, replica.ownership, order))
 
 
 @router.post("/admit")
@@ -44,19 +55,16 @@ async def admit(request: Request, service: Service) -> Response:
         return _reply(await judge(service.replica, _decode(body, Application)))
 
 
-async def _listed(
-    request: Request, service: Parts, here: Callable[[Parts], Awaitable[object]]
-) -> Response:
+async def _homes(request: Request, service: Service) -> Homes:
     async with service.peer_intake.body(request) as body:
-        homes = _decode(body, Homes)
-    return _reply(await service.replica.for_homes(homes, partial(here, service)))
+        return _decode(body, Homes)
 
 
 @router.post("/streams")
-async def streams(request: Request, service: Service) -> Response:
-    return await _listed(request, service, streams_at_home)
+async def streams(homes: Annotated[Homes, Depends(_homes)], replica: OfLog) -> Response:
+    return _reply(await replica.for_homes(homes, partial(streams_at_home, replica)))
 
 
 @router.post("/jobs")
-async def jobs(request: Request, service: Service) -> Response:
-    return await _listed(request, service, jobs_at_home)
+async def jobs(homes: Annotated[Homes, Depends(_homes)], service: Service) -> Response:
+    return _reply(await service.replica.for_homes(homes, partial(jobs_at_home, service)))

@@ -7,7 +7,8 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from kcenter_service.api.wiring import Service, StreamName, content, json_response
-from kcenter_service.events.decode import decode_body
+from kcenter_service.events.columns import EventList
+from kcenter_service.events.decode import read_body
 from kcenter_service.events.schema import Event
 from kcenter_service.streams.errors import NotFound
 from kcenter_service.streams.views import LivePoint, live_point
@@ -25,7 +26,10 @@ _EVENTS_BODY = content(Event | list[Event])
 _EVENTS_BODY["content"]["application/json"]["example"] = [
     {"id": "a17", "lon": -73.98, "lat": 40.75, "ttl": 600}
 ]
-_EVENTS_BODY["content"] |= {kind: {} for kind in ("application/x-ndjson", *_CSV_TYPES)}
+_EVENTS_BODY["content"] |= {
+    kind: {}
+    for kind in ("application/x-ndjson", "application/vnd.apache.arrow.stream", *_CSV_TYPES)
+}
 
 
 class Accepted(msgspec.Struct):
@@ -68,7 +72,10 @@ async def post_points(
             raise HTTPException(422, "the body is empty; send an event, or an array of them")
         is_csv = request.headers.get("content-type", "").lower().startswith(_CSV_TYPES)
         count, expired, _ = await service.writes.publish(
-            name, lambda faults: _read_csv(body, coords) if is_csv else decode_body(body, faults)
+            name,
+            lambda faults: (
+                EventList(_read_csv(body, coords)) if is_csv else read_body(body, faults)
+            ),
         )
     return json_response(Accepted(count, expired))
 
@@ -79,7 +86,7 @@ def _no_point(name: str, id: str) -> NotFound:
 
 @router.get("/{id:text}", responses={200: content(LivePoint)})
 async def get_point(name: StreamName, id: str, service: Service) -> Response:
-    point = await service.replica.ask(name, lambda state: state.stream(name).point(id))
+    point = await service.ask(name, lambda state: state.stream(name).point(id))
     if point is None:
         raise _no_point(name, id)
     return json_response(live_point(point))
@@ -87,7 +94,7 @@ async def get_point(name: StreamName, id: str, service: Service) -> Response:
 
 @router.delete("/{id:text}", status_code=204)
 async def delete_point(name: StreamName, id: str, service: Service) -> None:
-    await service.replica.ask(name, lambda state: state.stream(name).full_model("remove one"))
-    published = await service.writes.publish(name, lambda _: [Event(op="delete", id=id)])
+    await service.ask(name, lambda state: state.stream(name).full_model("remove one"))
+    published = await service.writes.publish(name, lambda _: EventList([Event(op="delete", id=id)]))
     if not published.outcomes["deleted"]:
         raise _no_point(name, id)

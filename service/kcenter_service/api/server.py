@@ -6,29 +6,16 @@ import logging
 import socket
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import uvicorn
 
 from kcenter_service.api.app import create_app
+from kcenter_service.api.assembly import Assembly
 from kcenter_service.api.wiring import Parts
-from kcenter_service.checkpoints.shelf import Shelf
-from kcenter_service.cluster.mirror import Mirror
-from kcenter_service.cluster.peers import Peers
-from kcenter_service.cluster.replica import Replica
 from kcenter_service.cluster.upkeep import keep_fresh, keep_time_moving
 from kcenter_service.cluster.writes import Writes
-from kcenter_service.jobs.archive import Archive
-from kcenter_service.jobs.attempt import Allowance
-from kcenter_service.jobs.runner import JobLimits, Runner
-from kcenter_service.log.base import Log
-from kcenter_service.log.kafka import KafkaLog
-from kcenter_service.log.sqlite import SqliteLog
-from kcenter_service.settings import Settings, revealed
-from kcenter_service.storage import storage_at
-from kcenter_service.streams.checkpointer import Checkpointer
-from kcenter_service.streams.ownership import Ownership
-from kcenter_service.streams.pipeline import Pipeline
-from kcenter_service.streams.state import Defaults, State
+from kcenter_service.settings import Settings
 from kcenter_service.streams.warm_up import warm_up
 
 logger = logging.getLogger(__name__)
@@ -59,22 +46,13 @@ class Server:
     ) -> None:
         self._socket, port = listener, listener.getsockname()[1]
         self.url = settings.url(settings.host, port)
-        log: Log = SqliteLog(settings.data_dir, wall)
-        if settings.kafka is not None:
-            log = KafkaLog(settings.writer(), settings.own_url(port), settings.session_timeout)
-        defaults = Defaults(settings.defaults, settings.max_streams)
-        pipeline = self.pipeline = Pipeline(log, State(defaults, wall, settings.memory_budget))
-        storage = storage_at(settings.store or str(settings.data_dir))
-        shelf = Shelf(storage, log.name)
-        self._checkpointer = Checkpointer(pipeline, shelf, settings.checkpoint_interval)
-        ownership = Ownership(pipeline, self._checkpointer, settings.skip_lost_records)
-        token = revealed(settings.token)
-        peers = Peers(pipeline, ownership, settings.allowed_peers, token, settings.trust())
-        self.replica = Replica(pipeline, ownership, peers, Mirror(pipeline, ownership, peers))
-        each = Allowance(settings.job_timeout, settings.job_memory)
-        limits = JobLimits(settings.job_workers, each, settings.job_ttl)
-        jobs = Runner(Archive(storage, log.name), ownership, pipeline.state.metrics, limits, wall)
-        self.parts = Parts(self.replica, Writes(self.replica), jobs, lambda: self.stopping)
+        self._writer = ThreadPoolExecutor(1, "kcenter-writer")
+        assembly = Assembly(settings, settings.own_url(port), wall, self._writer)
+        self.replica = assembly.replica()
+        self.pipeline = self.replica.pipeline
+        bound = list(map(assembly.replica, settings.bound_topics))
+        jobs = assembly.jobs(self.replica)
+        self.parts = Parts(self.replica, bound, Writes(self.replica), jobs, lambda: self.stopping)
         config = uvicorn.Config(
             create_app(self.parts, settings),
             lifespan="off",
@@ -86,7 +64,7 @@ class Server:
         )
         config.load()
         self._http = _Http(config)
-        if token is None and not settings.on_loopback:
+        if settings.token is None and not settings.on_loopback:
             logger.warning("anyone who can reach %s may read and change every stream", self.url)
 
     def stop(self) -> None:
@@ -97,38 +75,44 @@ class Server:
     def stopping(self) -> bool:
         return self._http.should_exit
 
+    def is_ready(self) -> bool:
+        return all(replica.ownership.ready.is_set() for replica in self.parts.replicas)
+
     async def _announce(self) -> None:
-        await self.replica.ownership.ready.wait()
+        for replica in self.parts.replicas:
+            await replica.ownership.ready.wait()
         logger.info("ready at %s (API docs at %s/docs)", self.url, self.url)
         await asyncio.Future()
 
     async def run(self) -> None:
-        with self._socket:
-            async with self.pipeline.opened(), contextlib.aclosing(self.replica.peers):
-                await self.pipeline.on_writer(warm_up)
-                await self._serve()
+        async with contextlib.AsyncExitStack() as resources:
+            resources.enter_context(self._socket)
+            resources.callback(self._writer.shutdown, cancel_futures=True)
+            for replica in self.parts.replicas:
+                await resources.enter_async_context(replica.pipeline.opened())
+                resources.push_async_callback(replica.peers.aclose)
+            await self.pipeline.on_writer(warm_up)
+            await self._serve()
 
     async def _serve(self) -> None:
-        replica = self.replica
+        replicas = self.parts.replicas
         http = asyncio.create_task(self._http.serve([self._socket]))
-        loops = (
-            replica.ownership.serve(),
-            self.pipeline.consume(),
-            replica.mirror.keep_following(),
-            self._checkpointer.keep_saving(),
+        loops = [
             self.parts.writes.keep_partitions_informed(),
             self.parts.jobs.keep_running(),
-            keep_fresh(replica),
-            keep_time_moving(replica),
+            keep_time_moving(self.replica),
             self._announce(),
-        )
+        ]
+        for replica in replicas:
+            loops += [replica.ownership.serve(), replica.pipeline.consume()]
+            loops += [replica.mirror.keep_following(), keep_fresh(replica)]
         workers = [asyncio.create_task(loop) for loop in loops]
         done, _ = await asyncio.wait([http, *workers], return_when=asyncio.FIRST_COMPLETED)
         self.stop()
         failed = self._http.force_exit = any(task.done() for task in workers)
         try:
             if not failed:  # or the state may be half changed, and must not be saved
-                await replica.ownership.leave()
+                await asyncio.gather(*(replica.ownership.leave() for replica in replicas))
         finally:
             for task in workers:
                 task.cancel()

@@ -7,7 +7,8 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
-from kcenter_service.api.wiring import Parts, Service, StreamName, content, json_response
+from kcenter_service.api.wiring import Service, StreamName, content, json_response
+from kcenter_service.cluster.replica import Replica
 from kcenter_service.events.faults import Rejection
 from kcenter_service.events.settings import StreamSettings
 from kcenter_service.streams.state import State
@@ -37,26 +38,28 @@ def _describe(state: State, name: str) -> StreamInfo:
     )
 
 
-async def streams_at_home(service: Parts) -> list[str]:
+async def streams_at_home(replica: Replica) -> list[str]:
     """Each as JSON."""
 
     def describe(state: State) -> list[str]:
-        homes = service.replica.ownership.homes
+        homes = replica.ownership.homes
         return [_describe(state, name).model_dump_json() for name in state.streams if name in homes]
 
-    return await service.replica.ask(None, describe)
+    return await replica.ask(None, describe)
 
 
 @router.get("")
 async def list_streams(service: Service) -> StreamList:
-    texts = await service.replica.from_every_home("streams", partial(streams_at_home, service), str)
+    texts = []
+    for replica in service.replicas:
+        texts += await replica.from_every_home("streams", partial(streams_at_home, replica), str)
     infos = map(StreamInfo.model_validate_json, texts)
     return StreamList(streams=sorted(infos, key=lambda info: info.name))
 
 
 @router.get("/{name}")
 async def get_stream(name: StreamName, service: Service) -> StreamInfo:
-    return await service.replica.ask(name, lambda state: _describe(state, name))
+    return await service.ask(name, lambda state: _describe(state, name))
 
 
 @router.put(
@@ -94,4 +97,4 @@ async def get_rejected(name: StreamName, service: Service) -> Response:
             state.stream(name)
         return rejections
 
-    return json_response(RejectedList(await service.replica.ask(name, latest)))
+    return json_response(RejectedList(await service.ask(name, latest)))

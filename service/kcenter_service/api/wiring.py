@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from fastapi import Depends, Path, Request, Response
@@ -13,6 +13,9 @@ from kcenter_service.cluster.replica import Replica
 from kcenter_service.cluster.writes import Writes
 from kcenter_service.events.schema import STREAM_NAME_PATTERN
 from kcenter_service.jobs.runner import Runner
+from kcenter_service.streams.state import State
+
+Result = TypeVar("Result")
 
 # Filled as routes are declared, and merged into the OpenAPI document.
 COMPONENTS: dict[str, Any] = {}
@@ -20,7 +23,8 @@ COMPONENTS: dict[str, Any] = {}
 
 @dataclass
 class Parts:
-    replica: Replica
+    replica: Replica  # of the service's own log
+    bound: list[Replica]  # of each topic that the config file binds
     writes: Writes
     jobs: Runner
     stopping: Callable[[], bool]
@@ -31,6 +35,19 @@ class Parts:
     searching: asyncio.Lock = field(default_factory=asyncio.Lock)
     # Likewise for reading a job's data.
     submitting: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    @property
+    def replicas(self) -> list[Replica]:
+        return [self.replica, *self.bound]
+
+    def replica_of(self, name: str) -> Replica:
+        for replica in self.bound:
+            if (bindings := replica.pipeline.state.bindings) and name in bindings.settings:
+                return replica
+        return self.replica
+
+    async def ask(self, name: str, question: Callable[[State], Result]) -> Result:
+        return await self.replica_of(name).ask(name, question)
 
 
 async def _parts(request: Request) -> Parts:

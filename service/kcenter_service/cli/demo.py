@@ -55,8 +55,13 @@ def run(arguments: argparse.Namespace) -> None:
     seconds = math.inf if arguments.seconds is None else arguments.seconds
     stopped = threading.Event()
     with tempfile.TemporaryDirectory(prefix="kcenter-") as folder, ThreadPoolExecutor(1) as pool:
-        update = {"kafka": None, "data_dir": Path(folder), "store": None, "tls_cert": None}
-        update["tls_key"] = None
+        update: dict[str, object] = {
+            "kafka": None,
+            "data_dir": Path(folder),
+            "store": None,
+            "tls_cert": None,
+        }
+        update |= {"tls_key": None, "bindings": []}
         server = bind(load_settings(arguments).model_copy(update=update))
         feeder = pool.submit(_feed, server, arguments.k, arguments.mode, seconds, stopped)
         try:

@@ -10,6 +10,7 @@ import msgspec
 from kcenter_service.cli.client import Refused, StreamClient
 from kcenter_service.cli.configuration import usable_settings
 from kcenter_service.cli.errors import CommandError
+from kcenter_service.events.columns import EventList
 from kcenter_service.events.control import Control
 from kcenter_service.events.routing import pack, route, to_records
 from kcenter_service.events.schema import Event
@@ -42,7 +43,7 @@ class HttpTarget:
 
     def send(self, events: list[Event]) -> None:
         named = all(event.id is not None for event in events)
-        for body in pack(events, _REQUEST_BYTES):
+        for body in pack(EventList(events), _REQUEST_BYTES):
             try:
                 counts = self._client.request("POST", "/points", body, repeatable=named).json()
             except Refused as refusal:
@@ -82,7 +83,9 @@ class KafkaTarget:
         return True
 
     def send(self, events: list[Event]) -> None:
-        records = to_records(route(events, self._partitions, {}), self._stream, MAX_RECORD_BYTES)
+        records = to_records(
+            route(EventList(events), self._partitions, {}), self._stream, MAX_RECORD_BYTES
+        )
         self._run(self._writer.send(self._writer.topic, records))
         self.sent += len(events)
 

@@ -99,7 +99,11 @@ class Peers:
     async def call(self, url: str, route: str, body: object, reply: type[Reply]) -> Reply:
         content = msgspec.msgpack.encode(body)
         request = httpx.Request(
-            "POST", f"{url}{PEER_PATH}/{route}", content=content, headers=self._authorization
+            "POST",
+            f"{url}{PEER_PATH}/{route}",
+            params={"log": self._log.name},
+            content=content,
+            headers=self._authorization,
         )
         response = await self.send(url, request)
         try:

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import msgspec
 
 from kcenter_service.cluster.replica import Replica, patiently
+from kcenter_service.events.columns import EventList, Events
+from kcenter_service.events.decode import read_body
 from kcenter_service.events.faults import BAD_STREAM_NAME, Faults
 from kcenter_service.events.routing import route, to_records
-from kcenter_service.events.schema import Event, is_stream_name
-from kcenter_service.events.validate import by_stream
+from kcenter_service.events.schema import is_stream_name
 from kcenter_service.log.base import Outgoing
-from kcenter_service.streams.admission import Admitted, admit
+from kcenter_service.streams.admission import Admitted, admit, check_writable, stamp
 from kcenter_service.streams.errors import Backlog, BadEvent
 from kcenter_service.streams.state import State
 
@@ -26,15 +27,17 @@ class Prepared(NamedTuple):
 
 
 class Application(msgspec.Struct):
-    """To another replica: the events of some streams that are at home there, each as JSON."""
+    """To another replica: the events of some streams that are at home there, encoded."""
 
     events: dict[str, bytes]
 
 
 async def judge(replica: Replica, application: Application) -> dict[str, Admitted]:
     def verdicts(state: State) -> dict[str, Admitted]:
-        decode = msgspec.json.Decoder(list[Event]).decode
-        return {name: admit(state, name, decode(text)) for name, text in application.events.items()}
+        return {
+            name: admit(state, name, read_body(text, Faults()))
+            for name, text in application.events.items()
+        }
 
     admitted = await replica.ask(None, verdicts)
     for name in admitted:
@@ -43,29 +46,25 @@ async def judge(replica: Replica, application: Application) -> dict[str, Admitte
 
 
 class _Request:
-    def __init__(
-        self, replica: Replica, default: str, read: Callable[[Faults], list[Event]]
-    ) -> None:
+    def __init__(self, replica: Replica, default: str, read: Callable[[Faults], Events]) -> None:
         self._replica, self._default, self._read = replica, default, read
         self._faults = Faults()
-        self._holders: dict[tuple[str | None, str], int] = {}
+        self._holders: dict[int, int] = {}
         self._expired = 0
         self._elsewhere: dict[str, Sequence[int]] = {}
 
     def begin(self, state: State) -> Prepared | None:
         """None if some of the events are for streams that are at home elsewhere."""
         self._events = self._read(self._faults)
-        for name, indices in by_stream(self._events, self._default).items():
+        for name, indices in self._events.by_stream(self._default).items():
             if not is_stream_name(name):
                 self._faults.setdefault(indices[0], BAD_STREAM_NAME)
             elif name == self._default or name in self._replica.ownership.homes:
-                self._take(name, indices, admit(state, name, self._share(indices)))
+                self._take(name, indices, admit(state, name, self._events.take(indices)))
             else:
+                check_writable(state, name)
                 self._elsewhere[name] = indices
         return None if self._elsewhere and not self._faults else self.finish()
-
-    def _share(self, indices: Sequence[int]) -> list[Event]:
-        return [self._events[index] for index in indices]
 
     async def ask_other_homes(self) -> None:
         applications: dict[str | None, Application] = {}
@@ -73,7 +72,7 @@ class _Request:
             application = applications.setdefault(
                 await self._replica.home_of(name), Application({})
             )
-            application.events[name] = msgspec.json.encode(self._share(indices))
+            application.events[name] = self._events.take(indices).encode()
         verdicts: dict[str, Admitted] = {}
         for url, application in applications.items():
             verdicts |= await (
@@ -87,11 +86,10 @@ class _Request:
     def _take(self, name: str, indices: Sequence[int], admitted: Admitted) -> None:
         for index, fault in admitted.faults.items():
             self._faults.setdefault(indices[index], fault)
-        for index, stamp in admitted.stamps.items():
-            self._events[indices[index]].timestamp = stamp
+        if isinstance(self._events, EventList):
+            stamp(self._events, {indices[index]: at for index, at in admitted.stamps.items()})
         self._expired += admitted.expired_on_arrival
-        for spelling in {name, None if name == self._default else name}:
-            self._holders |= {(spelling, id): at for id, at in admitted.holders.items()}
+        self._holders |= {indices[index]: at for index, at in admitted.holders.items()}
 
     def finish(self) -> Prepared:
         if self._faults:
@@ -102,7 +100,7 @@ class _Request:
         return Prepared(len(self._events), self._expired, records)
 
 
-async def prepare(replica: Replica, stream: str, read: Callable[[Faults], list[Event]]) -> Prepared:
+async def prepare(replica: Replica, stream: str, read: Callable[[Faults], Events]) -> Prepared:
     """Raises for the first bad event."""
     if replica.ownership.ready.is_set() and (lag := replica.lag) > MAX_LAG_RECORDS:
         raise Backlog(f"{lag} records wait to be applied; try again shortly")

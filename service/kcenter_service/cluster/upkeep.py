@@ -34,8 +34,10 @@ def refresh(state: State, names: list[str], homes: Homes | None, whole: bool) ->
 def _export(replica: Replica) -> None:
     pipeline, state = replica.pipeline, replica.pipeline.state
     for partition in replica.ownership.owned or ():
-        state.metrics.consumer_lag.labels(partition).set(pipeline.lag_of(partition))
-    state.metrics.log_reachable.set(pipeline.log.reachable)
+        state.metrics.consumer_lag.labels(pipeline.log.topic, partition).set(
+            pipeline.lag_of(partition)
+        )
+    state.metrics.log_reachable.labels(pipeline.log.topic).set(pipeline.log.reachable)
     state.metrics.memory_used.set(state.memory.used)
     state.metrics.memory_budget.set(state.memory.budget)
 

@@ -17,11 +17,11 @@ from typing import Any, NamedTuple
 from kcenter_service.cluster.publishing import prepare
 from kcenter_service.cluster.replica import Replica
 from kcenter_service.cluster.upkeep import INTERVAL_S
+from kcenter_service.events.columns import Events
 from kcenter_service.events.control import Control
 from kcenter_service.events.faults import Faults
-from kcenter_service.events.schema import Event
 from kcenter_service.log.base import LogUnavailable, Outgoing
-from kcenter_service.streams.admission import check_room_for_stream
+from kcenter_service.streams.admission import check_room_for_stream, check_writable
 from kcenter_service.streams.errors import Conflict, NotReady
 from kcenter_service.streams.receipts import RECEIPT_HEADER, Receipt
 from kcenter_service.streams.state import State
@@ -61,11 +61,12 @@ def _missing_settings(replica: Replica, state: State) -> list[Outgoing]:
 class Writes:
     def __init__(self, replica: Replica) -> None:
         self._replica, self._log = replica, replica.pipeline.log
+        self._state = replica.pipeline.state
         # Changes to streams take turns, or one could bring back what another has just deleted.
         self._turn = asyncio.Lock()
 
     async def _write(self, records: Sequence[Outgoing]) -> Receipt:
-        token, receipts = secrets.token_hex(8).encode(), self._replica.pipeline.state.receipts
+        token, receipts = secrets.token_hex(8).encode(), self._state.receipts
         marked = [r._replace(headers=[*r.headers, (RECEIPT_HEADER, token)]) for r in records]
         receipt = receipts[token] = Receipt()
         try:
@@ -79,8 +80,9 @@ class Writes:
             raise NotReady("the write is in the log, but has not been seen applied")
         return receipt
 
-    async def publish(self, stream: str, read: Callable[[Faults], list[Event]]) -> Published:
+    async def publish(self, stream: str, read: Callable[[Faults], Events]) -> Published:
         """Write all the events that `read` gives or, if one is bad, none."""
+        check_writable(self._state, stream)
         count, expired, records = await prepare(self._replica, stream, read)
         if not count:
             return Published(0, 0, Counter())
@@ -105,6 +107,7 @@ class Writes:
                 "configure", stream, settings, revision, current.fixed
             )
 
+        check_writable(self._state, stream)
         async with self._turn:
             new, control = await self._replica.ask(stream, plan)
             receipt = await self._write(control.records(self._log.partitions))
@@ -113,6 +116,7 @@ class Writes:
         return new
 
     async def delete(self, stream: str) -> None:
+        check_writable(self._state, stream)
         async with self._turn:
             await self._replica.ask(stream, lambda state: state.stream(stream))
             await self._write(Control("delete", stream).records(self._log.partitions))

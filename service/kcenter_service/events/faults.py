@@ -31,6 +31,7 @@ class Rejection(msgspec.Struct):
 
 
 TOO_MANY_STREAMS = Fault("stream", "is new, and there are max_streams already; delete some first")
+BOUND_STREAM = Fault("stream", "is bound to a topic in the config file, and takes no other writes")
 BAD_STREAM_NAME = Fault("stream", STREAM_NAME_RULE)
 
 

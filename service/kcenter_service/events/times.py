@@ -18,6 +18,8 @@ _UNIT_BOUNDARIES = np.array([1e11, 1e14, 1e17])
 _UNITS = np.array(list(PER_SECOND.values()))
 _LONGEST_TEXT = 64
 
+TimeField = Literal["timestamp", "expires_at"]
+
 
 def floats(values: Sequence[float | str | None]) -> Floats:
     """A column of numbers, with NaN for None. JSON has no NaN of its own."""
@@ -58,7 +60,7 @@ def _parse(text: str, settings: StreamSettings) -> float:
 
 def read_times(
     values: list[float | str | None],
-    field: Literal["timestamp", "expires_at"],
+    field: TimeField,
     settings: StreamSettings,
     faults: Faults,
 ) -> Floats:

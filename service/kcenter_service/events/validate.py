@@ -2,15 +2,17 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from itertools import compress
 from types import NoneType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from kcenter.arrays import Codes, Floats, Ints, Mask
 from kcenter.changes import Op
 from kcenter.compact.model import NO_CHANGES
+from kcenter_service.events.columns import Events, Labels
 from kcenter_service.events.event_clock import EventClock
 from kcenter_service.events.faults import Faults
 from kcenter_service.events.positions import infer_shape, read_positions
@@ -20,12 +22,9 @@ from kcenter_service.events.schema import (
     MAX_PAYLOAD_BYTES,
     MAX_PAYLOAD_DEPTH,
     MAX_SECONDS_AHEAD,
-    Event,
 )
 from kcenter_service.events.settings import StreamSettings
-from kcenter_service.events.times import floats, read_times
 
-_OPS = {op.name.lower(): op.value for op in Op}
 _SLICE_NUMBERS = 1 << 22
 _JSON_STRING = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"')
 
@@ -36,12 +35,12 @@ class Valid(NamedTuple):
     settings: StreamSettings  # with whatever the first point decided
     indices: Ints  # into the batch
     ops: Codes
-    ids: list[Any]  # None where the position in the log is to stand in
+    ids: Labels  # None where the position in the log is to stand in
     points: Floats
     timestamps: Floats
     expires_at: Floats
-    groups: list[Any] | None
-    payloads: list[Any] | None
+    groups: Labels | None
+    payloads: Labels | None
     event_times: Floats | None  # on the event clock, its time at each event
     clock: EventClock  # after them
 
@@ -51,23 +50,19 @@ class Valid(NamedTuple):
         return expired
 
 
-def _read_ops(events: list[Event]) -> Codes:
-    names = [event.op for event in events]
-    if names.count("insert") == len(names):
-        return np.full(len(names), Op.INSERT.value, np.uint8)
-    return np.fromiter(map(_OPS.__getitem__, names), np.uint8, len(names))
-
-
-def _check_labels(labels: list[Any], field: str, faults: Faults) -> set[type]:
+def _check_labels(labels: Labels | None, field: str, faults: Faults) -> bool:
+    """True if every event has one."""
+    if not isinstance(labels, list):
+        return labels is not None
     kinds = set(map(type, labels))
-    if kinds == {NoneType} or (kinds == {int} and -(2**64) < min(labels) <= max(labels) < 2**64):
-        return kinds
+    if kinds == {int} and -(2**64) < min(labels) <= max(labels) < 2**64:
+        return True
     if kinds == {str} and all(labels) and max(map(len, labels)) <= MAX_LABEL_CHARACTERS:
-        return kinds
+        return True
     lengths = np.fromiter(map(len, map(str, labels)), np.int64, len(labels))
     reason = f"must have from 1 to {MAX_LABEL_CHARACTERS} characters"
     faults.add_where((lengths == 0) | (lengths > MAX_LABEL_CHARACTERS), field, reason)
-    return kinds
+    return NoneType not in kinds
 
 
 def _too_deep(payload: bytes) -> bool:
@@ -80,13 +75,8 @@ def _too_deep(payload: bytes) -> bool:
     return bool(steps.cumsum().max(initial=0) > MAX_PAYLOAD_DEPTH)
 
 
-def _read_payloads(events: list[Event], faults: Faults) -> list[Any] | None:
-    texts = [event.payload for event in events]
-    if not any(texts):
-        return None
-    # A copy, because a `Raw` would keep its whole record alive.
-    payloads = [bytes(text) if text else None for text in texts]
-    for index, payload in enumerate(payloads):
+def _check_payloads(payloads: list[bytes | None] | None, faults: Faults) -> None:
+    for index, payload in enumerate(payloads or ()):
         if payload and len(payload) > MAX_PAYLOAD_BYTES:
             faults.add(index, "payload", f"is larger than {MAX_PAYLOAD_BYTES} bytes")
         elif payload and _too_deep(payload):
@@ -96,52 +86,51 @@ def _read_payloads(events: list[Event], faults: Faults) -> list[Any] | None:
                 payload.decode()
             except UnicodeDecodeError:
                 faults.add(index, "payload", "is not UTF-8")
-    return payloads
 
 
-def _read_lifetimes(events: list[Event], settings: StreamSettings, faults: Faults) -> Floats:
-    ttls = [event.ttl for event in events]
+def _read_lifetimes(events: Events, settings: StreamSettings, faults: Faults) -> Floats | float:
     default = np.nan if settings.ttl is None else settings.ttl
-    if ttls[0] is None and ttls.count(None) == len(ttls):
-        return np.full(len(ttls), default)
-    lifetimes = floats(ttls)
+    if (lifetimes := events.numbers("ttl")) is None:
+        return default
     faults.add_where(lifetimes < 0, "ttl", "must not be negative")
     return np.where(np.isnan(lifetimes), default, lifetimes)
 
 
-def _select(values: list[Any], valid: Mask, faults: Faults) -> list[Any]:
-    return [value for value, keep in zip(values, valid, strict=True) if keep] if faults else values
+def _select(values: Labels, valid: Mask, faults: Faults) -> Labels:
+    if not faults:
+        return values
+    return list(compress(values, valid.tolist())) if isinstance(values, list) else values[valid]
 
 
 def _validate(
-    events: list[Event],
+    events: Events,
     record_times: Floats,
     settings: StreamSettings,
     clock: EventClock,
     faults: Faults,
 ) -> Valid:
     """Add to `faults`, and return the rest. Only the log and the settings decide, not the time."""
-    ops = _read_ops(events)
+    ops = events.ops(faults)
     inserts = ops == Op.INSERT.value
     if settings.mode == "compact":
         faults.add_where(~inserts, "op", NO_CHANGES)
 
-    ids = [event.id for event in events]
-    if NoneType in _check_labels(ids, "id", faults) and not inserts.all():
+    named = _check_labels(ids := events.labels("id"), "id", faults)
+    ids = [None] * len(events) if ids is None else ids
+    if not named and not inserts.all():
         unnamed = np.array([id is None for id in ids])
         faults.add_where(unnamed & ~inserts, "id", "a delete or a renewal needs the point's id")
-    groups = [event.group for event in events]
-    grouped = _check_labels(groups, "group", faults) != {NoneType}
-    payloads = _read_payloads(events, faults)
+    _check_labels(groups := events.labels("group"), "group", faults)
+    _check_payloads(payloads := events.payloads(), faults)
 
-    stamped = read_times([event.timestamp for event in events], "timestamp", settings, faults)
+    stamped = events.times("timestamp", settings, faults)
     faults.add_where(
         stamped > record_times + MAX_SECONDS_AHEAD,
         "timestamp",
         "is over an hour in the future; check the producer's clock, the zone and time_unit",
     )
     timestamps = np.where(np.isnan(stamped), record_times, stamped)
-    expiries = read_times([event.expires_at for event in events], "expires_at", settings, faults)
+    expiries = events.times("expires_at", settings, faults)
     by_ttl = np.isnan(expiries) & (ops != Op.DELETE.value)
     expiries = np.where(by_ttl, timestamps + _read_lifetimes(events, settings, faults), expiries)
     faults.add_where(
@@ -177,13 +166,13 @@ def _validate(
         points=points[rows],
         timestamps=timestamps[rows],
         expires_at=expiries[rows],
-        groups=_select(groups, valid, faults) if grouped else None,
+        groups=None if groups is None else _select(groups, valid, faults),
         payloads=payloads and _select(payloads, valid, faults),
     )
 
 
 def validate_in_slices(
-    events: list[Event],
+    events: Events,
     record_times: Floats,
     settings: StreamSettings,
     clock: EventClock,
@@ -195,23 +184,14 @@ def validate_in_slices(
     """
     start, known = 0, sorted(faults)
     while start < len(events):
-        stop = start + _SLICE_NUMBERS // (settings.dimension or MAX_DIMENSION)
+        stop = min(len(events), start + _SLICE_NUMBERS // (settings.dimension or MAX_DIMENSION))
         earlier = known[bisect_left(known, start) : bisect_left(known, stop)]
         own = Faults({index - start: faults[index] for index in earlier})
-        valid = _validate(events[start:stop], record_times[start:stop], settings, clock, own)
+        valid = _validate(
+            events.take(range(start, stop)), record_times[start:stop], settings, clock, own
+        )
         faults.update({start + index: fault for index, fault in own.items()})
         if len(valid.indices):
             settings, clock = valid.settings, valid.clock
             yield valid._replace(indices=start + valid.indices)
         start = stop
-
-
-def by_stream(events: list[Event], default: str) -> dict[str, Sequence[int]]:
-    """The indices of each stream's events, in order."""
-    names = [event.stream for event in events]
-    if names and names.count(names[0]) == len(names):
-        return {default if names[0] is None else names[0]: range(len(names))}
-    indices: dict[str, list[int]] = {}
-    for index, name in enumerate(names):
-        indices.setdefault(default if name is None else name, []).append(index)
-    return dict(indices)

@@ -34,7 +34,7 @@ MAX_ATTEMPTS = 3
 MAX_UNFINISHED = 100
 MAX_KEPT = 10_000
 _TICK_S = 0.25
-_RESCAN_S = 60
+_RESCAN_S = 30
 _ORPHANED_AFTER_S = 3_600
 
 logger = logging.getLogger(__name__)
@@ -94,14 +94,13 @@ class Runner:
             raise Backlog(f"{MAX_KEPT} jobs are kept already; delete some, or lower job_ttl")
 
     async def add(self, request: Request, data: bytes) -> Job:
-        """Returns once the job is durable."""
-        if not (homes := self._ownership.homes).partitions:
-            raise NotReady("the replicas are sharing out the partitions")
-        while (id := new_id(request.created_at)) not in homes:
+        """Returns once the job is durable. Without a partition here, its home will find it."""
+        homes = self._ownership.homes
+        while (id := new_id(request.created_at)) not in homes and homes.partitions:
             pass
         await self.archive.add(job := Job(id, request), data)
         self._wake.set()
-        return self._jobs.setdefault(id, job)
+        return self._jobs.setdefault(id, job) if id in self._ownership.homes else job
 
     async def cancel_or_remove(self, job: Job) -> None:
         if job.outcome is not None:

@@ -39,6 +39,7 @@ class Batch(NamedTuple):
     next_offset: int  # may be past the last record: transaction markers take offsets too
     producer_timed: bool = False  # the records' times come from many clocks, not the log's own
     checked: bool = False  # only this service can have written them
+    next_timestamp: int | None = None  # of the record at `next_offset`, if it has been seen
 
 
 class Outgoing(NamedTuple):
@@ -73,7 +74,8 @@ class Owner(Protocol):
 
 
 class Log(Protocol):
-    name: str
+    name: str  # in the store, and among replicas
+    topic: str
     max_record_bytes: int
     shared: bool  # with other replicas, and with producers that are not this service
 
@@ -105,6 +107,9 @@ class Log(Protocol):
 
     async def extent(self, partition: int, /) -> range:
         """The offsets that the log still holds."""
+
+    def was_read(self, partition: int) -> bool:
+        """By any replica, ever. Known once the extent is."""
 
     async def record_at(self, partition: int, offset: int, /) -> Record:
         """The first record from an offset within the extent."""

@@ -20,7 +20,7 @@ from kcenter_service.log.base import (
 )
 from kcenter_service.log.kafka_access import stop_client
 from kcenter_service.log.kafka_fetch import Fetcher, unreadable
-from kcenter_service.log.kafka_group import Group
+from kcenter_service.log.kafka_group import Group, Membership
 from kcenter_service.log.kafka_rejected import RejectedCopies
 from kcenter_service.log.kafka_writer import MAX_RECORD_BYTES, KafkaWriter
 
@@ -32,16 +32,16 @@ class KafkaLog(ConsumerRebalanceListener):  # type: ignore[misc]
     max_record_bytes = MAX_RECORD_BYTES
     shared = True
 
-    def __init__(self, writer: KafkaWriter, url: str, session_s: float) -> None:
-        self.name = writer.topic
-        self._writer, self._url, self._session_s = writer, url, session_s
+    def __init__(self, writer: KafkaWriter, membership: Membership, name: str) -> None:
+        self.name, self.topic = name, membership.topic
+        self._writer, self._membership = writer, membership
         self._resources = contextlib.AsyncExitStack()
         self._probing = asyncio.Lock()
         self.partitions: list[int] = []
         self.end_offsets: dict[int, int] = {}
 
     async def open(self) -> None:
-        access = self._writer.access
+        access, session_s = self._writer.access, self._membership.session_s
         options = access.options | {
             "enable_auto_commit": False,
             "auto_offset_reset": "none",
@@ -52,11 +52,13 @@ class KafkaLog(ConsumerRebalanceListener):  # type: ignore[misc]
         async with contextlib.AsyncExitStack() as resources:
             await self._writer.open()
             resources.push_async_callback(self._writer.close)
+            if self.topic != self._writer.topic:
+                await self._writer.check_exists(self.topic)
             self._consumer = AIOKafkaConsumer(
-                group_id=self.name,
-                session_timeout_ms=int(self._session_s * 1000),
-                heartbeat_interval_ms=int(self._session_s * 100),
-                rebalance_timeout_ms=int((HANDOVER_S + self._session_s) * 1000),
+                group_id=self._membership.group,
+                session_timeout_ms=int(session_s * 1000),
+                heartbeat_interval_ms=int(session_s * 100),
+                rebalance_timeout_ms=int((HANDOVER_S + session_s) * 1000),
                 **options,
             )
             self._probe = AIOKafkaConsumer(**options)  # looks at partitions without moving them
@@ -64,10 +66,10 @@ class KafkaLog(ConsumerRebalanceListener):  # type: ignore[misc]
                 resources.push_async_callback(stop_client, client)
                 with access.reaching():
                     await client.start()
-            self._fetcher = Fetcher(self._consumer, self.name)
-            self._group = Group(self._consumer, self._writer, self._url, self._session_s)
+            self._fetcher = Fetcher(self._consumer, self.topic)
+            self._group = Group(self._consumer, self._writer, self._membership)
             self._rejected = RejectedCopies(self._writer, self._group)
-            self.partitions = await self._writer.partitions()
+            self.partitions = await self._writer.partitions(self.topic)
             resources.push_async_callback(self._group.commit)
             self._resources = resources.pop_all()
 
@@ -76,7 +78,7 @@ class KafkaLog(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def serve(self, owner: Owner) -> None:
         self._owner = owner
-        self._consumer.subscribe([self.name], listener=self)
+        self._consumer.subscribe([self.topic], listener=self)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._group.keep_confirming())
             tasks.create_task(self._rejected.keep_flushing())
@@ -93,7 +95,7 @@ class KafkaLog(ConsumerRebalanceListener):  # type: ignore[misc]
         numbers = {partition.partition for partition in assigned}
         self._fetcher.stop_all()
         self._group.assign(numbers)
-        self._learn_of(*numbers, *self._consumer.partitions_for_topic(self.name) or ())
+        self._learn_of(*numbers, *self._consumer.partitions_for_topic(self.topic) or ())
         self.end_offsets = {}
         self._owner.assigned(numbers)
 
@@ -106,8 +108,8 @@ class KafkaLog(ConsumerRebalanceListener):  # type: ignore[misc]
             await asyncio.sleep(_SURVEY_INTERVAL_S)
             with contextlib.suppress(LogUnavailable), self._writer.access.reaching():
                 async with asyncio.timeout(_PROBE_TIMEOUT_S):
-                    self._learn_of(*await self._writer.partitions())
-                    owned = [TopicPartition(self.name, number) for number in self.end_offsets]
+                    self._learn_of(*await self._writer.partitions(self.topic))
+                    owned = [TopicPartition(self.topic, number) for number in self.end_offsets]
                     ends = await self._probe.end_offsets(owned)
                 self._note_ends({partition.partition: end for partition, end in ends.items()})
 
@@ -124,11 +126,11 @@ class KafkaLog(ConsumerRebalanceListener):  # type: ignore[misc]
         return self._group.current or self._group.alone_in_an_outage(self.partitions)
 
     async def owners(self) -> dict[int, str]:
-        return {partition: url for partition, (_, url) in (await self._writer.committed()).items()}
+        return {partition: url for partition, (_, url) in (await self._group.committed()).items()}
 
     async def extent(self, number: int) -> range:
         await self._group.confirmed.wait()
-        partition = TopicPartition(self.name, number)
+        partition = TopicPartition(self.topic, number)
         with self._writer.access.reaching():
             async with asyncio.timeout(_PROBE_TIMEOUT_S):
                 start = (await self._probe.beginning_offsets([partition]))[partition]
@@ -137,8 +139,11 @@ class KafkaLog(ConsumerRebalanceListener):  # type: ignore[misc]
         self._group.offsets[number] = min(self._group.offsets.get(number, 0), end)
         return range(start, end)
 
+    def was_read(self, partition: int) -> bool:
+        return self._group.offsets[partition] > 0
+
     async def record_at(self, number: int, offset: int) -> Record:
-        partition = TopicPartition(self.name, number)
+        partition = TopicPartition(self.topic, number)
         async with self._probing:
             self._probe.assign([partition])
             self._probe.seek(partition, offset)
@@ -165,7 +170,7 @@ class KafkaLog(ConsumerRebalanceListener):  # type: ignore[misc]
         return batches
 
     async def append(self, records: Sequence[Outgoing]) -> dict[int, int]:
-        return await self._writer.send(self.name, records)
+        return await self._writer.send(self.topic, records)
 
     async def set_aside(self, batch: Batch, rejected: Sequence[tuple[int, Outgoing]]) -> None:
         await self._rejected.add(batch, rejected)

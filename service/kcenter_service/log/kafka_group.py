@@ -9,6 +9,7 @@ import asyncio
 import contextlib
 import math
 import time
+from typing import NamedTuple
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError
@@ -19,12 +20,19 @@ from kcenter_service.log.kafka_writer import KafkaWriter
 _RETRY_S = 0.1
 
 
+class Membership(NamedTuple):
+    group: str
+    topic: str
+    url: str
+    session_s: float
+
+
 class Group:
     def __init__(
-        self, consumer: AIOKafkaConsumer, writer: KafkaWriter, url: str, session_s: float
+        self, consumer: AIOKafkaConsumer, writer: KafkaWriter, membership: Membership
     ) -> None:
         self._consumer, self._writer = consumer, writer
-        self._url, self._session_s = url, session_s
+        self._name, self._topic, self._url, self._session_s = membership
         self._assigned: set[int] = set()
         self._reassigned = asyncio.Event()
         self._confirmed_at = -math.inf
@@ -47,6 +55,9 @@ class Group:
         """It had every partition, and the broker has not refused it but fallen silent."""
         return self._broker_down and self._assigned >= set(partitions)
 
+    async def committed(self) -> dict[int, tuple[int, str]]:
+        return await self._writer.committed(self._name, self._topic)
+
     async def keep_confirming(self) -> None:
         while True:
             self._reassigned.clear()
@@ -59,11 +70,11 @@ class Group:
         try:
             async with asyncio.timeout(patience):
                 if assigned and not self.offsets:
-                    committed = await self._writer.committed()
+                    committed = await self.committed()
                     if assigned is self._assigned:
                         self.offsets = {p: max(0, committed.get(p, (0, ""))[0]) for p in assigned}
                 if offsets := {
-                    TopicPartition(self._writer.topic, partition): (offset, self._url)
+                    TopicPartition(self._topic, partition): (offset, self._url)
                     for partition, offset in self.offsets.items()
                 }:
                     await self._consumer.commit(offsets)

@@ -23,6 +23,12 @@ _RETENTION = {"retention.ms": "-1"}
 logger = logging.getLogger(__name__)
 
 
+async def check_exists(admin: AIOKafkaAdminClient, topic: str) -> None:
+    """Asking for a topic by name could create it."""
+    if topic not in await admin.list_topics():
+        raise LogBroken(f"there is no topic {topic}, or this user may not see it")
+
+
 class KafkaWriter:
     def __init__(self, access: KafkaAccess, topic: str, partitions: int) -> None:
         self.access = access
@@ -69,17 +75,19 @@ class KafkaWriter:
             if value != (wanted := _EVENTS_CONFIG.get(name, value)):
                 logger.warning("topic %s has %s=%s; set it to %s", self.topic, name, value, wanted)
 
-    async def partitions(self) -> list[int]:
-        return sorted(await self._producer.partitions_for(self.topic))
+    async def partitions(self, topic: str | None = None) -> list[int]:
+        return sorted(await self._producer.partitions_for(topic or self.topic))
 
-    async def committed(self) -> dict[int, tuple[int, str]]:
-        """The offset and metadata of each partition, in the group that is named for the topic."""
+    async def check_exists(self, topic: str) -> None:
+        with self.access.reaching():
+            await check_exists(self._admin, topic)
+
+    async def committed(self, group: str, topic: str) -> dict[int, tuple[int, str]]:
+        """The offset and metadata of each partition."""
         with self.access.reaching():
             async with asyncio.timeout(_TIMEOUT_S):
-                commits = await self._admin.list_consumer_group_offsets(self.topic)
-        return {
-            p.partition: tuple(commit) for p, commit in commits.items() if p.topic == self.topic
-        }
+                commits = await self._admin.list_consumer_group_offsets(group)
+        return {p.partition: tuple(commit) for p, commit in commits.items() if p.topic == topic}
 
     async def send(self, topic: str, records: Sequence[Outgoing]) -> dict[int, int]:
         with self.access.reaching():

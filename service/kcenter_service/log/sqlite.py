@@ -50,7 +50,7 @@ class _Row(NamedTuple):
 
 class SqliteLog:
     max_record_bytes = 900 << 20  # SQLite's own limit is 1e9
-    name = "embedded"
+    name = topic = "embedded"
     shared = False
     reachable = may_answer = True
 
@@ -119,6 +119,9 @@ class SqliteLog:
         first = await self._run(lambda: self._select(0, most_bytes=0))
         trimmed = first and first[0].offset > _FIRST_OFFSET
         return range(first[0].offset if trimmed else 0, self._end_offset)
+
+    def was_read(self, partition: int) -> bool:
+        return True
 
     async def record_at(self, partition: int, offset: int) -> Record:
         return (await self._run(lambda: self._select(offset, most_bytes=0)))[0]

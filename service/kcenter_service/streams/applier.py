@@ -1,80 +1,83 @@
 """Applies batches of records to the state, in order and exactly once."""
 
-import functools
-import math
 import sys
 import time
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from pydantic import ValidationError
 
-from kcenter.arrays import Codes, Floats, Ints
-from kcenter.changes import Outcome
+from kcenter.changes import Op
 from kcenter_service.events.control import CONTROL_HEADER, Control
 from kcenter_service.events.decode import (
     BAD_JSON,
-    WHOLE_RECORD,
-    decode_records,
-    key_text,
-    split_rows,
+    Decoded,
+    decode_runs,
 )
 from kcenter_service.events.faults import (
-    BAD_STREAM_NAME,
-    TOO_MANY_STREAMS,
-    Fault,
-    Faults,
     Rejection,
 )
-from kcenter_service.events.routing import STREAM_HEADER
-from kcenter_service.events.schema import DEFAULT_STREAM, MAX_BODY_BYTES, Event, is_stream_name
+from kcenter_service.events.schema import DEFAULT_STREAM, MAX_BODY_BYTES
 from kcenter_service.events.settings import explain
-from kcenter_service.events.validate import Valid, by_stream, validate_in_slices
-from kcenter_service.log.base import Batch, Mark, Outgoing, Record
+from kcenter_service.log.base import Batch, Mark, Record
 from kcenter_service.streams.errors import Conflict
-from kcenter_service.streams.part import Part
 from kcenter_service.streams.receipts import RECEIPT_HEADER, Applied
-from kcenter_service.streams.rejections import copy_of, excerpt
+from kcenter_service.streams.rejections import excerpt
+from kcenter_service.streams.run import PRODUCER_SKEW_S, Copies, Run, reject, token_of
 from kcenter_service.streams.state import State
 
-# Where producers time their own records, this much disagreement between them changes nothing.
-PRODUCER_SKEW_S = 60.0
 
-_OUTCOMES = [*(outcome.name.lower() for outcome in Outcome), "expired_on_arrival", "rejected"]
-_EXPIRED_ON_ARRIVAL, _REJECTED = len(Outcome), len(Outcome) + 1
+def _runs(
+    state: State, batch: Batch, records: Sequence[Record]
+) -> Iterator[tuple[Sequence[Record], Decoded]]:
+    if state.bindings is not None:
+        return iter([(records, state.bindings.decode(records))])
+    # The service's own records spell a request's events out, so they may be longer than it.
+    return decode_runs(records, sys.maxsize if batch.checked else MAX_BODY_BYTES)
 
-Copies = list[tuple[int, Outgoing]]
+
+def _headed(state: State, records: Sequence[Record]) -> list[int]:
+    """The headers in somebody else's topic mean nothing to us."""
+    return [] if state.bindings else [i for i, record in enumerate(records) if record.headers]
 
 
 def apply_batch(state: State, batch: Batch) -> Copies:
     """Returns the offset and a copy of each rejected event."""
     records, copies, start = batch.records, Copies(), 0
-    headed = [index for index, record in enumerate(records) if record.headers]
+    headed = _headed(state, records)
     controls = [index for index in headed if CONTROL_HEADER in dict(records[index].headers)]
     for stop in (*controls, len(records)):
-        if start < stop:
-            copies += _Run(state, batch, records[start:stop]).apply(bool(headed))
+        started = time.perf_counter()
+        for run, decoded in _runs(state, batch, records[start:stop]) if start < stop else ():
+            copies += Run(state, batch, run, decoded).apply(bool(headed), started)
+            started = time.perf_counter()
         if stop < len(records):
             copies += _apply_control(state, batch.partition, records[stop])
         start = stop + 1
     if records:
         state.last_records[batch.partition] = Mark.of(records[-1])
+    if batch.next_timestamp is not None:
+        passed = batch.next_timestamp / 1000 - PRODUCER_SKEW_S * batch.producer_timed
+        state.settled[batch.partition] = max(state.settled[batch.partition], passed)
     state.offsets[batch.partition] = batch.next_offset
     return copies
 
 
-def _token(state: State, partition: int, record: Record) -> bytes | None:
-    """That of the request that wrote the record, if it may be waiting here or elsewhere."""
-    awaited = state.receipts or state.journal.is_followed(partition)
-    return dict(record.headers).get(RECEIPT_HEADER) if awaited else None
-
-
-def _reject(
-    state: State, rejection: Rejection, record: Record, text: bytes | None
-) -> tuple[int, Outgoing]:
-    state.reject(rejection)
-    return record.offset, copy_of(rejection, record.key, text)
+def before_new_points(state: State, batch: Batch) -> Batch:
+    """Deletes and settings need no room, and requests were admitted while there was some."""
+    headed = _headed(state, batch.records)
+    own = {
+        i
+        for i in headed
+        if dict(batch.records[i].headers).keys() & {CONTROL_HEADER, RECEIPT_HEADER}
+    }
+    for index, record in enumerate(batch.records):
+        if index not in own:
+            ((_, (events, faults, _, _)),) = _runs(state, batch, [record])
+            if set(np.flatnonzero(events.ops(faults) == Op.INSERT.value).tolist()) - faults.keys():
+                cut = batch._replace(records=batch.records[:index], next_offset=record.offset)
+                return cut._replace(next_timestamp=record.timestamp)
+    return batch
 
 
 def _apply_control(state: State, partition: int, record: Record) -> Copies:
@@ -87,156 +90,7 @@ def _apply_control(state: State, partition: int, record: Record) -> Copies:
         reason = (explain(error) if isinstance(error, ValidationError) else str(error))[:500]
         place = stream, partition, record.offset, None, record.timestamp / 1000
         rejection = Rejection(*place, None, reason, excerpt(record.value))
-        copies.append(_reject(state, rejection, record, record.value))
-    if token := _token(state, partition, record):
+        copies.append(reject(state, rejection, record, record.value))
+    if token := token_of(state, partition, record):
         state.acknowledge(partition, Applied(token, record.offset, {}, reason))
     return copies
-
-
-def _tally(outcomes: Codes) -> Counter[str]:
-    return +Counter(dict(zip(_OUTCOMES, np.bincount(outcomes).tolist(), strict=False)))
-
-
-class _Run:
-    """Consecutive records of one partition, with no control record among them."""
-
-    def __init__(self, state: State, batch: Batch, records: Sequence[Record]) -> None:
-        self._state, self._partition, self._records = state, batch.partition, records
-        self._started = time.perf_counter()
-        # The service's own records spell a request's events out, so they may be longer than it.
-        most_bytes = sys.maxsize if batch.checked else MAX_BODY_BYTES
-        self._events, self._faults, self._record_of, self._rows = decode_records(
-            records, most_bytes
-        )
-        self._outcomes = np.full(len(self._events), _REJECTED, np.uint8)
-        self._wall = state.wall()
-
-        # A renewal counts if it was written before its point expired, however late it is read.
-        # It cannot count once the point may have been forgotten, which takes both clocks.
-        times = np.array([record.timestamp for record in records]) / 1000
-        settled = np.maximum(
-            np.maximum.accumulate(times) - PRODUCER_SKEW_S * batch.producer_timed,
-            state.settled.setdefault(batch.partition, -math.inf),
-        )
-        self._settled = float(settled[-1])
-        self._record_times: Floats = times[self._record_of]
-        self._passed: Floats = np.minimum(settled, self._wall)[self._record_of]
-        self._written_at: Floats = np.maximum(self._record_times, self._passed)
-
-    def apply(self, has_headers: bool) -> Copies:
-        receipts = self._read_headers() if has_headers else []
-        copies, streams, all_faults = Copies(), [], Faults()
-        decoding = (time.perf_counter() - self._started) / max(1, len(self._events))
-        for name, indices in by_stream(self._events, DEFAULT_STREAM).items():
-            started, chosen = time.perf_counter(), _as_array(indices)
-            own = self._apply_stream(name, indices, chosen)
-            faults = {indices[i]: own[i] for i in sorted(own)}
-            copies += self._reject(name, faults)
-            all_faults |= faults
-            # Names that were only ever rejected get no series of their own: they have no bound.
-            known = name in self._state.streams
-            self._state.metrics.count(name if known else "", _tally(self._outcomes[chosen]))
-            if known:
-                seconds = time.perf_counter() - started + decoding * len(indices)
-                self._state.metrics.applied(name, len(indices), seconds)
-                streams.append(name)
-        self._state.settled[self._partition] = self._settled
-        for name in streams:
-            self._state.stream(name)
-        for token, offset, events in receipts:
-            outcomes = self._outcomes[events]
-            rejected = events.start + np.flatnonzero(outcomes == _REJECTED)
-            fault = str(all_faults[rejected[0]]) if len(rejected) else None
-            applied = Applied(token, offset, dict(_tally(outcomes)), fault)
-            self._state.acknowledge(self._partition, applied)
-        return copies
-
-    def _read_headers(self) -> list[tuple[bytes, int, slice]]:
-        """Give events their record's default stream, and find the requests that wait on them."""
-        receipts = []
-        headed = [index for index, record in enumerate(self._records) if record.headers]
-        starts = self._record_of.searchsorted(headed, "left").tolist()
-        stops = self._record_of.searchsorted(headed, "right").tolist()
-        for index, start, stop in zip(headed, starts, stops, strict=True):
-            record = self._records[index]
-            if name := dict(record.headers).get(STREAM_HEADER):
-                stream = name.decode(errors="replace")
-                for event in self._events[start:stop]:
-                    if event.stream is None:
-                        event.stream = stream
-            if token := _token(self._state, self._partition, record):
-                receipts.append((token, record.offset, slice(start, stop)))
-        return receipts
-
-    def _apply_stream(self, name: str, indices: Sequence[int], chosen: Ints) -> Faults:
-        state, partition = self._state, self._partition
-        whole = len(indices) == len(self._events)
-        events = self._events if whole else [self._events[index] for index in indices]
-        faults = Faults()
-        if self._faults:
-            faults.update(
-                {i: self._faults[at] for i, at in enumerate(indices) if at in self._faults}
-            )
-        if not (is_stream_name(name) and state.has_room_for(name, partition)):
-            fault = TOO_MANY_STREAMS if is_stream_name(name) else BAD_STREAM_NAME
-            return Faults(dict.fromkeys(range(len(events)), fault) | faults)
-        part = state.part(name, partition)
-        if part.settings.id_from_key:
-            self._take_ids_from_keys(events, indices, faults)
-        times = self._record_times[chosen]
-        slices = validate_in_slices(events, times, part.settings, part.clock, faults)
-        for number, valid in enumerate(slices):
-            if number:  # so that making room clears away nothing that a late renewal needs
-                state.stream(name)
-            self._apply_valid(name, part, valid, chosen[valid.indices])
-        return faults
-
-    def _apply_valid(self, name: str, part: Part, valid: Valid, chosen: Ints) -> None:
-        self._name_by_position(valid, chosen)
-        # A sketch forgets for good, so it goes by a time that both clocks have passed.
-        times = self._written_at if part.settings.mode == "full" else self._passed
-        changes = part.take(self._partition, valid, times[chosen])
-        outcomes = self._state.edit(name, self._partition, part, changes)
-        if outcomes is None:
-            outcomes = np.full(len(chosen), Outcome.UNMATCHED.value, np.uint8)
-        expired = valid.expired_on_arrival(self._wall)
-        outcomes[expired & (outcomes != Outcome.STALE.value)] = _EXPIRED_ON_ARRIVAL
-        self._outcomes[chosen] = outcomes
-
-    def _take_ids_from_keys(
-        self, events: list[Event], indices: Sequence[int], faults: Faults
-    ) -> None:
-        for i, (event, index) in enumerate(zip(events, indices, strict=True)):
-            if event.id is None and (key := self._records[self._record_of[index]].key):
-                event.id = key_text(key)
-                if event.id is None:
-                    faults.add(i, "id", "is missing, and the record's key is not UTF-8")
-                elif self._rows[index] != WHOLE_RECORD:
-                    faults.add(i, "id", "is missing, and one key cannot name several events")
-
-    def _name_by_position(self, valid: Valid, chosen: Ints) -> None:
-        if None not in valid.ids:
-            return
-        places = zip(self._record_of[chosen].tolist(), self._rows[chosen].tolist(), strict=True)
-        prefix = f"@{self._partition}:"
-        for i, (record, row) in enumerate(places):
-            if valid.ids[i] is None:
-                offset = self._records[record].offset
-                valid.ids[i] = f"{prefix}{offset}:{row}" if row >= 0 else f"{prefix}{offset}"
-
-    def _reject(self, stream: str, faults: dict[int, Fault]) -> Copies:
-        copies, split = Copies(), functools.lru_cache(1)(split_rows)
-        stream = stream if is_stream_name(stream) else DEFAULT_STREAM
-        for index, fault in faults.items():
-            record, row = self._records[self._record_of[index]], int(self._rows[index])
-            text = record.value
-            if text is not None and row != WHOLE_RECORD and row < len(rows := split(text)):
-                text = rows[row]
-            place = self._partition, record.offset, None if row == WHOLE_RECORD else row
-            rejection = Rejection(stream, *place, record.timestamp / 1000, *fault, excerpt(text))
-            copies.append(_reject(self._state, rejection, record, text))
-        return copies
-
-
-def _as_array(indices: Sequence[int]) -> Ints:
-    return np.arange(len(indices)) if isinstance(indices, range) else np.array(indices)

@@ -32,7 +32,7 @@ class Checkpointer:
             pipeline.state.metrics,
         )
         self._shelf, self._interval_s = shelf, interval_s
-        self.folder = shelf.folder
+        self.folder, self._topic = shelf.folder, pipeline.log.topic
         # The partitions whose state is whole in memory, and the version that is in the store.
         self._saved: dict[int, Version] = {}
         # One at a time, since a file is in memory while it is made or read.
@@ -61,10 +61,10 @@ class Checkpointer:
                 offset = 0
                 await self._pipeline.on_writer(partial(self._state.begin, partition))
             self._saved[partition] = offset, 0
-            self._metrics.checkpoint_time.labels(partition).set_to_current_time()
+            self._metrics.checkpoint_time.labels(self._topic, partition).set_to_current_time()
 
     async def _restore(self, partition: int, offset: int) -> bool:
-        started, place = time.perf_counter(), {"partition": partition, "offset": offset}
+        started, place = time.perf_counter(), self._pipeline.place(partition, offset=offset)
         try:
             image = await asyncio.to_thread(
                 read_checkpoint, await self._shelf.get(partition, offset)
@@ -93,12 +93,15 @@ class Checkpointer:
     async def save_all(self) -> None:
         for partition in list(self._saved):
             try:
-                async with self._turn:
-                    if partition in self._saved:
-                        await self._save(partition)
+                await self.save(partition)
             except (StorageUnavailable, LogUnavailable) as error:
                 self._metrics.checkpoints.labels("failed").inc()
-                logger.error("cannot checkpoint: %s", error, extra={"partition": partition})
+                logger.error("cannot checkpoint: %s", error, extra=self._pipeline.place(partition))
+
+    async def save(self, partition: int) -> None:
+        async with self._turn:
+            if partition in self._saved:
+                await self._save(partition)
 
     def _capture(
         self, partition: int, saved: Version
@@ -117,9 +120,11 @@ class Checkpointer:
             await log.flush_rejected()
             data = await asyncio.to_thread(finish)
             oldest = await self._shelf.put(partition, version[0], data)
-            self._metrics.checkpointed(partition, len(data), time.perf_counter() - started)
+            self._metrics.checkpointed(
+                self._topic, partition, len(data), time.perf_counter() - started
+            )
             if oldest is not None:
                 await log.trim(partition, before=oldest - 1)  # its last record proves the log
         if partition in self._saved:
             self._saved[partition] = version
-            self._metrics.checkpoint_time.labels(partition).set_to_current_time()
+            self._metrics.checkpoint_time.labels(self._topic, partition).set_to_current_time()

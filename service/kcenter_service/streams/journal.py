@@ -36,7 +36,7 @@ class Edited(msgspec.Struct, tag=True):
         if changes is None:
             return cls(stream, part)
         columns = {
-            name: encode_objects(name, column) if name in OBJECT_COLUMNS else column
+            name: encode_objects(name, column) if isinstance(column, list) else column
             for name, column in changes._asdict().items()
             if name != "source" and column is not None
         }
@@ -45,7 +45,8 @@ class Edited(msgspec.Struct, tag=True):
     def changes(self, partition: int) -> Changes | None:
         if self.columns is None:
             return None
-        names = self.columns.keys() & OBJECT_COLUMNS
+        # Ids that are all integers may be an array of them.
+        names = [n for n in self.columns.keys() & OBJECT_COLUMNS if self.columns[n].itemsize == 1]
         objects = {name: decode_objects(name, self.columns[name]) for name in names}
         return Changes(source=partition, **self.columns | objects)  # type: ignore[arg-type]
 

@@ -21,6 +21,7 @@ _GAUGES = {
     "radius": "No live point is farther than this from a centre.",
     "lower_bound": "No k centres have a smaller radius than this.",
 }
+_PARTITION = "topic", "partition"
 
 
 @dataclass
@@ -52,24 +53,26 @@ class Metrics:
         self.query_seconds = self._histogram(
             "query_seconds", "Time to answer a query for centres, with its wait.", -5, "stream"
         )
-        self.consumer_lag = self._gauge("consumer_lag", "Records not yet applied.", "partition")
+        self.consumer_lag = self._gauge("consumer_lag", "Records not yet applied.", *_PARTITION)
         self.partition_halted = self._gauge(
-            "partition_halted", "1 while the partition cannot be taken over.", "partition"
+            "partition_halted", "1 while the partition cannot be taken over.", *_PARTITION
         )
         self.skipped_records = self._counter(
-            "skipped_records", "Records lost from the log, and waived.", "partition"
+            "skipped_records", "Records lost from the log, and waived.", *_PARTITION
         )
         self.checkpoints = self._counter("checkpoints", "Checkpoints, by outcome.", "outcome")
         for outcome in ("written", "failed", "restored", "corrupt"):
             self.checkpoints.labels(outcome)
         self.checkpoint_time = self._gauge(
-            "checkpoint_timestamp_seconds", "When the store was last up to date.", "partition"
+            "checkpoint_timestamp_seconds", "When the store was last up to date.", *_PARTITION
         )
-        self._checkpoint_bytes = self._gauge("checkpoint_bytes", "The latest's size.", "partition")
+        self._checkpoint_bytes = self._gauge("checkpoint_bytes", "The latest's size.", *_PARTITION)
         self._checkpoint_seconds = self._histogram(
             "checkpoint_seconds", "Time to make and store a checkpoint.", -3
         )
-        self.log_reachable = self._gauge("log_reachable", "1 if the log has answered lately.")
+        self.log_reachable = self._gauge(
+            "log_reachable", "1 if the log has answered lately.", "topic"
+        )
         self.memory_used = self._gauge("memory_used_bytes", "What counts towards the budget.")
         self.memory_budget = self._gauge("memory_budget_bytes", "The memory budget.")
         self.jobs = self._gauge("jobs", "Unfinished jobs.", "status")
@@ -89,9 +92,9 @@ class Metrics:
         buckets = [float(f"{m}e{least_power + p}") for p in range(6) for m in (1, 2.5, 5)]
         return Histogram(f"kcenter_{name}", text, labels, buckets=buckets, registry=self.registry)
 
-    def checkpointed(self, partition: int, size: int, seconds: float) -> None:
+    def checkpointed(self, topic: str, partition: int, size: int, seconds: float) -> None:
         self.checkpoints.labels("written").inc()
-        self._checkpoint_bytes.labels(partition).set(size)
+        self._checkpoint_bytes.labels(topic, partition).set(size)
         self._checkpoint_seconds.observe(seconds)
 
     def count(self, stream: str, outcomes: Tally[str]) -> None:
@@ -137,7 +140,7 @@ class Metrics:
         for metric in (*counters, self._update_seconds, self.query_seconds):
             metric.remove_by_labels({"stream": stream})
 
-    def forget_partitions(self) -> None:
+    def forget_partitions(self, topic: str) -> None:
         times = self.checkpoint_time, self._checkpoint_bytes
         for gauge in (self.consumer_lag, self.partition_halted, *times):
-            gauge.clear()
+            gauge.remove_by_labels({"topic": topic})

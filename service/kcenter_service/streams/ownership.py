@@ -38,6 +38,7 @@ class Ownership:
 
     async def serve(self) -> None:
         async with asyncio.TaskGroup() as self._tasks:
+            self._tasks.create_task(self._checkpointer.keep_saving())
             await self._log.serve(self)
 
     @property
@@ -93,7 +94,7 @@ class Ownership:
         for task in self._takeovers.values():
             task.cancel()
         self._takeovers, self._waiting = {}, {}
-        self._state.metrics.forget_partitions()
+        self._state.metrics.forget_partitions(self._log.topic)
         try:
             await asyncio.wait_for(self._checkpointer.save_all(), HANDOVER_S)
         except TimeoutError:
@@ -102,7 +103,10 @@ class Ownership:
     def assigned(self, partitions: set[int]) -> None:
         if self._leaving:
             return
-        logger.info("assigned partitions", extra={"partitions": sorted(partitions)})
+        logger.info(
+            "assigned partitions",
+            extra={"topic": self._log.topic, "partitions": sorted(partitions)},
+        )
         self._set_owned(frozenset(partitions))
         self._checkpointer.keep_only(partitions)
         for partition in partitions:
@@ -120,7 +124,10 @@ class Ownership:
         self._takeovers[partition] = self._tasks.create_task(self._keep_trying(partition))
 
     async def _keep_trying(self, partition: int) -> None:
-        halted, pause = self._state.metrics.partition_halted.labels(partition), 0.25
+        halted, pause = (
+            self._state.metrics.partition_halted.labels(self._log.topic, partition),
+            0.25,
+        )
         while True:
             try:
                 await self._take_over(partition)
@@ -130,7 +137,7 @@ class Ownership:
                     raise
                 self._waiting[partition] = f"is halted: {error}"
                 halted.set(1)
-                logger.error("partition halted: %s", error, extra={"partition": partition})
+                logger.error("partition halted: %s", error, extra=self._pipeline.place(partition))
             await asyncio.sleep(pause := min(2 * pause, _LONGEST_RETRY_S))
         halted.set(0)
         del self._waiting[partition]
@@ -144,11 +151,32 @@ class Ownership:
         extent = await self._log.extent(partition)
         offset, last = await pipeline.on_writer(partial(state.place, partition))
         await self._check_same_log(partition, offset, last, extent)
+        # Somebody else's topic is first read from wherever it then begins.
+        first_time = state.bindings is not None and not self._log.was_read(partition)
         if offset < extent.start:
-            await self._skip(partition, offset, extent.start)
+            if offset or not first_time:
+                self._waive_loss(partition, offset, extent.start)
+            await pipeline.on_writer(partial(state.offsets.update, {partition: extent.start}))
+        for name, settings in state.bindings.settings.items() if state.bindings else ():
+            await pipeline.on_writer(
+                partial(state.obey, partition, Control("configure", name, settings))
+            )
+        if first_time:
+            await self._checkpointer.save(partition)
         self._waiting[partition] = "is rebuilding its streams from the log"
         pipeline.resume(partition, max(offset, extent.start))
         await pipeline.applied({partition: extent.stop})
+        if state.bindings is None:
+            await self._take_own(partition)
+
+    async def _take_own(self, partition: int) -> None:
+        pipeline, state = self._pipeline, self._state
+        if clashes := await pipeline.on_writer(
+            lambda: list(filter(state.is_bound_elsewhere, state.streams))
+        ):
+            raise LogBroken(
+                f"the stream {clashes[0]} exists already; bind the topic under another name"
+            )
         # The server's defaults go into the log, or changing them would rewrite the past.
         if state.logged_defaults.get(partition) != state.defaults:
             settings, max_streams = state.defaults
@@ -160,7 +188,9 @@ class Ownership:
     ) -> None:
         differs = offset > extent.stop
         if not differs and last is not None and last.offset in extent:
-            differs = Mark.of(await self._log.record_at(partition, last.offset)) != last
+            found = Mark.of(await self._log.record_at(partition, last.offset))
+            compacted = self._state.bindings is not None and found.offset > last.offset
+            differs = found != last and not compacted
         if differs:
             raise LogBroken(
                 f"the log no longer has the records that were read up to offset {offset}: it was "
@@ -168,13 +198,13 @@ class Ownership:
                 f"and remove {self._checkpointer.folder} from the store"
             )
 
-    async def _skip(self, partition: int, offset: int, start: int) -> None:
+    def _waive_loss(self, partition: int, offset: int, start: int) -> None:
         loss = f"the log lacks the {start - offset} records from offset {offset}"
         if not self._skip_lost:
             raise LogBroken(
-                f"{loss}, and no checkpoint covers them. Check that the store is the right one; "
-                "to go on without those records, pass --skip-lost-records"
+                f"{loss}, and no checkpoint covers them. Check that the store is the right one, "
+                "and that no binding has changed; to go on without those records, pass "
+                "--skip-lost-records"
             )
-        logger.warning("%s; going on without them", loss, extra={"partition": partition})
-        self._state.metrics.skipped_records.labels(partition).inc(start - offset)
-        await self._pipeline.on_writer(partial(self._state.offsets.update, {partition: start}))
+        logger.warning("%s; going on without them", loss, extra=self._pipeline.place(partition))
+        self._state.metrics.skipped_records.labels(self._log.topic, partition).inc(start - offset)

@@ -3,13 +3,20 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from kcenter.arrays import Floats
 from kcenter.changes import Changes, Op
 from kcenter_service.checkpoints.image import PartImage, from_time, to_time
+from kcenter_service.events.columns import Labels
 from kcenter_service.events.event_clock import EventClock
 from kcenter_service.events.settings import StreamSettings
 from kcenter_service.events.validate import Valid
 from kcenter_service.streams.errors import Conflict
+
+
+def _listed(values: Labels | None) -> list[Any] | None:
+    return values.tolist() if isinstance(values, np.ndarray) else values
 
 
 @dataclass
@@ -46,8 +53,8 @@ class Part:
             timestamps=valid.timestamps,
             written_at=written_at if valid.event_times is None else valid.event_times,
             source=partition,
-            groups=valid.groups,
-            payloads=valid.payloads,
+            groups=_listed(valid.groups),
+            payloads=_listed(valid.payloads),
         )
 
     def image(self) -> PartImage:

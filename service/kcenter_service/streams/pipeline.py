@@ -13,10 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
-from kcenter_service.events.decode import decode_records
-from kcenter_service.events.schema import MAX_BODY_BYTES
 from kcenter_service.log.base import Batch, Log
-from kcenter_service.streams.applier import apply_batch
+from kcenter_service.streams.applier import apply_batch, before_new_points
 from kcenter_service.streams.memory import Pressure
 from kcenter_service.streams.state import State
 
@@ -24,21 +22,11 @@ Result = TypeVar("Result")
 logger = logging.getLogger(__name__)
 
 
-def _before_new_points(batch: Batch) -> Batch:
-    """Deletes and settings need no room, and requests were admitted while there was some."""
-    for index, record in enumerate(batch.records):
-        if not any(name.startswith("kcenter-") for name, _ in record.headers):
-            events, faults, _, _ = decode_records([record], MAX_BODY_BYTES)
-            if any(event.op == "insert" and i not in faults for i, event in enumerate(events)):
-                return batch._replace(records=batch.records[:index], next_offset=record.offset)
-    return batch
-
-
 class Pipeline:
-    def __init__(self, log: Log, state: State) -> None:
+    def __init__(self, log: Log, state: State, writer: ThreadPoolExecutor) -> None:
         self.log = log
         self.state = state
-        self._writer = ThreadPoolExecutor(1, "kcenter-writer")
+        self._writer = writer
         self._progress = asyncio.Event()
         # A batch is applied only if its partition has not been paused since it was read.
         self._resumed: dict[int, object] = {}
@@ -51,7 +39,6 @@ class Pipeline:
             yield
         finally:
             await self.log.close()
-            self._writer.shutdown(cancel_futures=True)
 
     def submit(self, job: Callable[[], object]) -> None:
         """Jobs run in the order in which they were given, between two batches."""
@@ -73,6 +60,10 @@ class Pipeline:
     def resume(self, partition: int, offset: int) -> None:
         self._resumed[partition] = object()
         self.log.resume(partition, offset)
+
+    def place(self, partition: int, **more: object) -> dict[str, object]:
+        """The fields of a log line."""
+        return {"topic": self.log.topic, "partition": partition, **more}
 
     def is_held_back(self, partition: int) -> bool:
         return partition in self._held_back
@@ -104,13 +95,13 @@ class Pipeline:
     async def _apply(self, batch: Batch, read_after: object) -> None:
         taken, partition = batch, batch.partition
         if not batch.checked and self.state.memory.pressure == Pressure.FULL:
-            taken = await self.on_writer(partial(_before_new_points, batch))
+            taken = await self.on_writer(partial(before_new_points, self.state, batch))
         if self._resumed.get(partition) is not read_after:
             return
         if taken is not batch:
             self.pause(partition)
             self._held_back[partition] = taken.next_offset
-            place = {"partition": partition, "offset": taken.next_offset}
+            place = self.place(partition, offset=taken.next_offset)
             logger.warning("reading waits: %s", self.state.memory.complaint, extra=place)
         rejected = await self.on_writer(partial(apply_batch, self.state, taken))
         self.note_progress()

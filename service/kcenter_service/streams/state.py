@@ -11,11 +11,12 @@ from typing import NamedTuple
 from kcenter import Solution
 from kcenter.arrays import Codes
 from kcenter.changes import Changes
+from kcenter_service.events.bindings import Bindings
 from kcenter_service.events.control import Control
-from kcenter_service.events.faults import Rejection
+from kcenter_service.events.faults import BOUND_STREAM, TOO_MANY_STREAMS, Fault, Rejection
 from kcenter_service.events.settings import StreamSettings
 from kcenter_service.log.base import Mark
-from kcenter_service.streams.errors import NotFound
+from kcenter_service.streams.errors import Conflict, NotFound
 from kcenter_service.streams.journal import Edited, Entry, Journal, Rejected
 from kcenter_service.streams.memory import Memory
 from kcenter_service.streams.metrics import Metrics
@@ -32,6 +33,16 @@ class Defaults(NamedTuple):
     max_streams: int | None = None
 
 
+class Shared(NamedTuple):
+    """What the states of all logs have in common."""
+
+    defaults: Defaults
+    wall: Callable[[], float]
+    memory: Memory
+    metrics: Metrics
+    bound: frozenset[str] = frozenset()  # the streams that come from other topics
+
+
 class Answer(NamedTuple):
     solution: Solution
     settings: StreamSettings
@@ -42,20 +53,21 @@ class Answer(NamedTuple):
 
 
 class State:
-    def __init__(self, defaults: Defaults, wall: Callable[[], float], budget: int) -> None:
+    """Of one log: the service's own, or else a topic that `bindings` read."""
+
+    def __init__(self, shared: Shared, bindings: Bindings | None = None) -> None:
+        self.defaults, self._wall, self.memory, self.metrics, self._bound = shared
+        self.bindings = bindings
         self.streams: dict[str, Stream] = {}
         self.offsets: dict[int, int] = {}
         self.last_records: dict[int, Mark | None] = {}
         # For each partition, a time before which it has no more records to come.
         self.settled: dict[int, float] = {}
-        self.defaults = defaults
         self.logged_defaults: dict[int, Defaults] = {}
         self.receipts: dict[bytes, Receipt] = {}
         self.rejections = Rejections()
         self.journal = Journal()
-        self.memory = Memory(budget)
-        self.metrics = Metrics()
-        self._wall, self._latest_wall = wall, -math.inf
+        self._latest_wall = -math.inf
 
     def wall(self) -> float:
         """The wall clock, held still whenever the system sets it back."""
@@ -81,13 +93,20 @@ class State:
     def summary(self, name: str) -> Part:
         return self.streams[name].summary if name in self.streams else Part(self.defaults.settings)
 
-    def has_room_for(self, name: str, partition: int) -> bool:
-        """Judged by the partition alone, so that a replay judges alike."""
-        most = self.logged_defaults.get(partition, self.defaults).max_streams
-        if most is None or len(self.streams) < most:
-            return True
-        known = name in self.streams and partition in self.streams[name].parts
-        return known or sum(partition in stream.parts for stream in self.streams.values()) < most
+    def is_bound_elsewhere(self, name: str) -> bool:
+        return self.bindings is None and name in self._bound
+
+    def refusal(self, name: str, partition: int) -> Fault | None:
+        """Why no event may create the stream. The partition alone counts, as in a replay."""
+        if name in self.streams and partition in self.streams[name].parts:
+            return None
+        most = self.logged_defaults.get(partition, self.defaults).max_streams or math.inf
+        if (
+            len(self.streams) >= most
+            and sum(partition in s.parts for s in self.streams.values()) >= most
+        ):
+            return TOO_MANY_STREAMS
+        return BOUND_STREAM if self.is_bound_elsewhere(name) else None
 
     def answer(self, name: str) -> Answer:
         started = time.perf_counter()
@@ -146,6 +165,8 @@ class State:
         else:
             part = self.part(name, partition)
             exists = name in self.streams and partition in self.streams[name].parts
+            if not exists and self.is_bound_elsewhere(name):
+                raise Conflict(str(BOUND_STREAM))
             if not exists or (control.op == "configure" and control.revision >= part.revision):
                 part.settings, part.revision = part.reconfigured(control.settings), control.revision
                 part.fixed |= control.fixed

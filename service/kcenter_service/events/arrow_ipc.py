@@ -1,0 +1,64 @@
+"""Reads an Arrow IPC stream, within a limit on what it may grow to."""
+
+import struct
+
+import numpy as np
+import pyarrow as pa
+
+from kcenter_service.events.schema import MAX_BODY_BYTES
+
+MAX_ROWS = MAX_BODY_BYTES // 16
+# Field numbers in Arrow's Message.fbs.
+_MESSAGE_HEADER, _DICTIONARY_DATA, _BATCH_BUFFERS, _BATCH_COMPRESSION = 2, 1, 2, 3
+
+
+def check_size(size: int) -> None:
+    if size > MAX_BODY_BYTES:
+        raise ValueError(f"it has over {MAX_BODY_BYTES} bytes, decompressed")
+
+
+def _follow(data: bytes, table: int, field: int) -> int | None:
+    """Where a field of a FlatBuffers table points."""
+    slots = table - struct.unpack_from("<i", data, table)[0]
+    if 4 + 2 * field >= struct.unpack_from("<H", data, slots)[0]:
+        return None
+    (at,) = struct.unpack_from("<H", data, slots + 4 + 2 * field)
+    return table + at + struct.unpack_from("<I", data, table + at)[0] if at else None
+
+
+def _decompressed_size(message: pa.Message) -> int:
+    """Arrow has no such limit, and allocates whatever the first 8 bytes of a buffer announce."""
+    if message.type == "schema" or message.body is None:
+        return 0
+    data = message.metadata.to_pybytes()
+    batch = _follow(data, struct.unpack_from("<I", data)[0], _MESSAGE_HEADER)
+    if batch is not None and message.type == "dictionary":
+        batch = _follow(data, batch, _DICTIONARY_DATA)
+    if batch is None or (buffers := _follow(data, batch, _BATCH_BUFFERS)) is None:
+        raise ValueError("a message is not a record batch")
+    (count,) = struct.unpack_from("<I", data, buffers)
+    spans = np.frombuffer(data, "<i8", 2 * count, buffers + 4).reshape(-1, 2).tolist()
+    if _follow(data, batch, _BATCH_COMPRESSION) is None:
+        return sum(length for _, length in spans)
+    body = memoryview(message.body)
+    return sum(max(size, struct.unpack_from("<q", body, at)[0]) for at, size in spans if size > 0)
+
+
+def read_table(value: bytes) -> pa.Table:
+    """Raises ValueError, saying why, unless every offset in it can be trusted."""
+    try:
+        size = 0
+        for message in pa.MessageReader.open_stream(pa.py_buffer(value)):
+            check_size(size := size + max(0, _decompressed_size(message)))
+        reader = pa.BufferReader(value)
+        table = pa.ipc.open_stream(
+            reader, options=pa.ipc.IpcReadOptions(use_threads=False)
+        ).read_all()
+        if reader.tell() < len(value):
+            raise ValueError("something follows its end; send one stream at a time")
+        if table.num_rows > MAX_ROWS:
+            raise ValueError(f"it has over {MAX_ROWS} rows")
+        table.validate(full=True)
+    except (pa.ArrowException, OSError, struct.error, OverflowError) as error:
+        raise ValueError(str(error)[:200]) from None
+    return table
