@@ -94,6 +94,7 @@ class Settings(BaseSettings):
     token: Token | None = None
     read_token: Token | None = None
     allow_anonymous: bool = False
+    allowed_hosts: str | None = None
     tls_cert: FilePath | None = None
     tls_key: FilePath | None = None
     tls_ca: FilePath | None = None
@@ -146,6 +147,13 @@ class Settings(BaseSettings):
     @property
     def on_loopback(self) -> bool:
         return is_loopback(self.host)
+
+    @property
+    def host_names(self) -> set[str] | None:
+        """What a request may call this service, besides a loopback name. None allows anything."""
+        if self.allowed_hosts is not None:
+            return set(self.allowed_hosts.lower().replace(",", " ").split())
+        return set() if self.on_loopback and self.token is None else None
 
     @property
     def allowed_peers(self) -> list[str]:

@@ -41,5 +41,5 @@ def create_app(parts: Parts, settings: Settings) -> FastAPI:
         app.add_middleware(Forwarding, service=parts)
     if (token := revealed(settings.token)) is not None:
         app.add_middleware(Tokens, token=token, read_token=revealed(settings.read_token))
-    app.add_middleware(SameOrigin, local_only=settings.on_loopback and token is None)
+    app.add_middleware(SameOrigin, host_names=settings.host_names)
     return app

@@ -17,11 +17,14 @@ def _hostname(host: str) -> str:
 
 
 class SameOrigin:
-    """Refuses other origins and, if `local_only`, other host names: those are DNS rebinding."""
+    """Refuses other origins and, given `host_names`, other names: those are DNS rebinding."""
 
-    def __init__(self, app: ASGIApp, local_only: bool) -> None:
+    def __init__(self, app: ASGIApp, host_names: set[str] | None) -> None:
         self._app = app
-        self._local_only = local_only
+        self._host_names = host_names
+
+    def _answers_to(self, name: str) -> bool:
+        return self._host_names is None or name in self._host_names or is_loopback(name)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
@@ -31,8 +34,8 @@ class SameOrigin:
             # An image or a script comes with no origin. A link that is followed does no harm.
             foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
             embedded = foreign and headers.get("sec-fetch-dest") != "document"
-            if self._local_only and not is_loopback(_hostname(host)):
-                app = problem(403, "this service listens on loopback; address it as localhost")
+            if not self._answers_to(_hostname(host)):
+                app = problem(403, "address this service as localhost, or as one of allowed_hosts")
             elif embedded or (origin is not None and origin.partition("://")[2] != host):
                 app = problem(403, "pages from another origin may not use this service")
         await app(scope, receive, send)
