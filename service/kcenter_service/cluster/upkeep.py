@@ -33,13 +33,15 @@ def refresh(state: State, names: list[str], homes: Homes | None, whole: bool) ->
 
 def _export(replica: Replica) -> None:
     pipeline, state = replica.pipeline, replica.pipeline.state
+    topic, metrics = pipeline.log.topic, state.metrics
     for partition in replica.ownership.owned or ():
-        state.metrics.consumer_lag.labels(pipeline.log.topic, partition).set(
-            pipeline.lag_of(partition)
-        )
-    state.metrics.log_reachable.labels(pipeline.log.topic).set(pipeline.log.reachable)
-    state.metrics.memory_used.set(state.memory.used)
-    state.metrics.memory_budget.set(state.memory.budget)
+        metrics.consumer_lag.labels(topic, partition).set(pipeline.lag_of(partition))
+        if (offset := state.offsets.get(partition)) is not None:
+            metrics.applied_offset.labels(topic, partition).set(offset)
+    metrics.partitions.labels(topic).set(len(pipeline.log.partitions))
+    metrics.log_reachable.labels(topic).set(pipeline.log.reachable)
+    metrics.memory_used.set(state.memory.used)
+    metrics.memory_budget.set(state.memory.budget)
 
 
 def _is_whole(replica: Replica) -> bool:

@@ -1,6 +1,7 @@
 """The Prometheus metrics."""
 
 from collections import Counter as Tally
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import product
 
@@ -8,6 +9,8 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 
 from kcenter import DynamicKCenter, Solution
 from kcenter.model import StreamingKCenter
+from kcenter_service.events.faults import Fault
+from kcenter_service.events.schema import Event
 
 _GAUGES = {
     "live_points": "Points that have not expired.",
@@ -54,6 +57,11 @@ class Metrics:
             "query_seconds", "Time to answer a query for centres, with its wait.", -5, "stream"
         )
         self.consumer_lag = self._gauge("consumer_lag", "Records not yet applied.", *_PARTITION)
+        self.applied_offset = self._gauge("applied_offset", "The next to apply.", *_PARTITION)
+        self.partitions = self._gauge("partitions", "All of them, whoever owns them.", "topic")
+        self._rejections = self._counter(
+            "rejections", "Rejected events, by the field at fault.", "stream", "field"
+        )
         self.partition_halted = self._gauge(
             "partition_halted", "1 while the partition cannot be taken over.", *_PARTITION
         )
@@ -80,6 +88,8 @@ class Metrics:
         for labels in product(("fair", "kernel"), ("succeeded", "failed", "cancelled")):
             self.jobs_finished.labels(*labels)
         self.job_seconds = self._histogram("job_seconds", "Time to run a job.", -2, "kind")
+        for kind in ("fair", "kernel"):
+            self.job_seconds.labels(kind)
         self._since: dict[str, _SinceLastAnswer] = {}
 
     def _gauge(self, name: str, text: str, *labels: str) -> Gauge:
@@ -100,6 +110,12 @@ class Metrics:
     def count(self, stream: str, outcomes: Tally[str]) -> None:
         for outcome, count in outcomes.items():
             self._events.labels(stream, outcome).inc(count)
+
+    def rejected(self, stream: str, faults: Iterable[Fault]) -> None:
+        """By field, since a reason may quote the event, and so has no bound."""
+        fields = Tally(f.field if f.field in Event.__struct_fields__ else "record" for f in faults)
+        for name, count in fields.items():
+            self._rejections.labels(stream, name).inc(count)
 
     def applied(self, stream: str, events: int, seconds: float) -> None:
         since = self._since.setdefault(stream, _SinceLastAnswer())
@@ -136,11 +152,11 @@ class Metrics:
     def forget(self, stream: str) -> None:
         self._since.pop(stream, None)
         self.forget_answers(stream)
-        counters = self._events, self._center_changes, self._reclusterings
+        counters = self._events, self._rejections, self._center_changes, self._reclusterings
         for metric in (*counters, self._update_seconds, self.query_seconds):
             metric.remove_by_labels({"stream": stream})
 
     def forget_partitions(self, topic: str) -> None:
         times = self.checkpoint_time, self._checkpoint_bytes
-        for gauge in (self.consumer_lag, self.partition_halted, *times):
+        for gauge in (self.consumer_lag, self.applied_offset, self.partition_halted, *times):
             gauge.remove_by_labels({"topic": topic})

@@ -94,6 +94,7 @@ class Run:
             # Names that were only ever rejected get no series of their own: they have no bound.
             known = name in self._state.streams
             self._state.metrics.count(name if known else "", _tally(self._outcomes[chosen]))
+            self._state.metrics.rejected(name if known else "", faults.values())
             if known:
                 seconds = time.perf_counter() - started + decoding * len(indices)
                 self._state.metrics.applied(name, len(indices), seconds)
