@@ -1,0 +1,10 @@
+{{- if .Values.dashboards.enabled }}
+apiVersion: v1
+kind: ConfigMap
+{{ include "kcenter.metadata" . }}
+  {{- with .Values.dashboards.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+data:
+  {{- range $path, $_ := .Files.Glob "dashboards/*.json" }}
+  kcenter-{{ base $path }}: | {{- $.Files.Get $path | trim | nindent 4 }}
+  {{- end }}
+{{- end }}

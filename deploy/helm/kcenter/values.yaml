@@ -1,0 +1,53 @@
+# More replicas than the topic has partitions only stand by.
+replicas: 2
+
+image:
+  repository: ""  # required: where you pushed the image
+  tag: ""  # default: the chart's appVersion
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+kafka:
+  servers: ""  # required, such as kafka:9092
+  secret: ""  # for SASL: a Secret with the keys `username` and `password`
+  caSecret: ""  # for a private authority: a Secret with the key `ca.crt`
+
+# Required: a Secret with the keys `token` and `read-token`. Prometheus uses the second.
+tokenSecret: ""
+
+# Every replica needs the same checkpoints. Give either `url` or `claim`.
+store:
+  url: ""  # such as s3://bucket/kcenter
+  secret: ""  # its keys become variables, such as AWS_ACCESS_KEY_ID
+  claim: ""  # a PersistentVolumeClaim; ReadWriteMany for pods on several nodes
+
+# Replicas send the token only to addresses in these networks. Narrow them to the pods' own.
+peers: [10.0.0.0/8, 100.64.0.0/10, 172.16.0.0/12, 192.168.0.0/16, "fc00::/7"]
+ipv6: false  # whether a pod's first address is IPv6
+
+# Any other setting, such as `topic`, `partitions`, `kafka_mechanism` or `defaults_ttl`.
+settings:
+  log_format: json
+
+# The memory budget is half of the limit, unless `settings` has a `memory_budget`.
+resources:
+  requests: {cpu: "1", memory: 2Gi}
+  limits: {memory: 2Gi}
+
+service:
+  type: ClusterIP
+  port: 8000
+
+serviceAccountName: ""  # for a store that goes by the pod's identity
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+
+# These two need the Prometheus Operator. `labels` are what your Prometheus selects them by.
+serviceMonitor: {enabled: false, interval: 15s, labels: {}}
+# The alerts and dashboards cover every release, so enable them in one.
+alerts: {enabled: false, labels: {}}
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboards:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
