@@ -71,11 +71,11 @@ def test_it_lints_and_every_mount_has_its_volume(values):
     assert mounted == {volume["name"] for volume in pod["volumes"]}
 
 
-def test_a_pod_has_what_a_replica_needs(monkeypatch):
+def test_a_pod_has_what_a_replica_needs():
     objects = render(LEAST)
     assert objects.keys() == {"Deployment", "Service", "PodDisruptionBudget"}
     pod = pod_of(objects)
-    settings = settings_from(environment_of(pod, "10.1.2.3"), monkeypatch)
+    settings = settings_from(environment_of(pod, "10.1.2.3"))
     assert settings.own_url(settings.port) == "http://10.1.2.3:8000"
     assert is_allowed("10.1.2.4", settings.allowed_peers)
     assert (settings.host, settings.store) == ("0.0.0.0", "s3://bucket/kcenter")
@@ -86,14 +86,14 @@ def test_a_pod_has_what_a_replica_needs(monkeypatch):
     assert objects["Service"]["spec"]["selector"] == labels
 
 
-def test_every_option_gives_settings_that_load(monkeypatch, tmp_path):
+def test_every_option_gives_settings_that_load(tmp_path):
     pod = pod_of(render(MOST))
     environment = environment_of(pod, "fd00::3")
     mounts = {mount["name"]: mount["mountPath"] for mount in pod["containers"][0]["volumeMounts"]}
     assert environment["KCENTER_KAFKA_CA"] == f"{mounts['kafka-ca']}/ca.crt"
     (tmp_path / "ca.crt").touch()
     environment["KCENTER_KAFKA_CA"] = str(tmp_path / "ca.crt")
-    settings = settings_from(environment, monkeypatch)
+    settings = settings_from(environment)
     assert (settings.host, settings.advertise) == ("::", "http://[fd00::3]:8000")
     assert (settings.memory_budget, settings.defaults.ttl) == (3_000_000_000, 600)
     assert settings.store == mounts["store"]

@@ -32,9 +32,9 @@ def services():
 
 
 @pytest.fixture
-def settings(services, monkeypatch):
+def settings(services):
     return {
-        name: settings_from(IMAGE_ENVIRONMENT | service["environment"], monkeypatch)
+        name: settings_from(IMAGE_ENVIRONMENT | service["environment"])
         for name, service in services.items()
         if "build" in service
     }
@@ -66,8 +66,7 @@ def test_the_replicas_share_a_store_and_accept_each_other_and_prometheus(service
 def test_the_published_port_refuses_other_origins_and_rebound_names(settings, tmp_path):
     published = settings["kcenter"]
     assert published.host_names == {"kcenter", "kcenter-2"}
-    here = {"host": "127.0.0.1", "kafka": None, "store": None, "data_dir": tmp_path}
-    with running_service(**here) as service:
+    with running_service(data_dir=tmp_path, allowed_hosts=published.allowed_hosts) as service:
 
         def status(**headers):
             return service.get(f"{service.url}/v1/streams", headers=headers).status_code

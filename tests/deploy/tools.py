@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+from unittest import mock
 
 import yaml
 
@@ -52,14 +53,10 @@ def promtool_test(folder, series, **checks):
     return attempt("promtool", "test", "rules", folder / "test.yml")
 
 
-def settings_from(environment, monkeypatch):
+def settings_from(environment):
     """Fails on a KCENTER_* variable that the service would ignore."""
-    for name in [name for name in os.environ if name.startswith("KCENTER_")]:
-        monkeypatch.delenv(name)
-    for name, value in environment.items():
-        if name.startswith("KCENTER_"):
-            monkeypatch.setenv(name, value)
-    settings = Settings()
+    with mock.patch.dict(os.environ, environment, clear=True):
+        settings = Settings()
     given = {*settings.model_fields_set, "url"}
     given |= {f"defaults_{name}" for name in settings.defaults.model_fields_set}
     named = {name for name in environment if name.startswith("KCENTER_")}
