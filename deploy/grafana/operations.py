@@ -159,7 +159,7 @@ _JOB_PANELS = [
     graph(
         "Job duration",
         "s",
-        "The mean of the jobs that finished. There is no line while none does.",
+        "The mean of the jobs that succeeded. There is no line while none does.",
         {
             "{{kind}}": rate(f"kcenter_job_seconds_sum{JOB}", by="kind")
             + " / "

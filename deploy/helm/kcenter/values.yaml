@@ -29,7 +29,8 @@ ipv6: false  # whether a pod's first address is IPv6
 settings:
   log_format: json
 
-# The memory budget is half of the limit, unless `settings` has a `memory_budget`.
+# Streams may use half of the memory limit and a job a quarter, unless `settings` has
+# `memory_budget` or `job_memory`.
 resources:
   requests: {cpu: "1", memory: 2Gi}
   limits: {memory: 2Gi}
