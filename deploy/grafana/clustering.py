@@ -66,9 +66,11 @@ def clustering() -> Dashboard:
                 "Stored points against k+H",
                 "short",
                 "A compact stream stores on the order of levels × (k+H) points, however many are "
-                "live, and cannot count those. A full stream stores every live point.",
+                "live, and cannot count those. Up to 1,024 arrivals on each partition wait "
+                "unflushed beside them. A full stream stores every live point.",
                 {
                     "stored": _gauge("stored_points"),
+                    "unflushed": _gauge("unflushed_points"),
                     "live": _gauge("live_points"),
                     "levels × (k+H)": allowance,
                 },

@@ -20,6 +20,7 @@ from tests.processes import Process
 TOKEN, READ_TOKEN = "w" * 20, "r" * 20
 
 
+@pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")
 def test_the_files_are_those_that_the_source_gives():
     files = {path.name: path.read_text(encoding="utf-8") for path in FOLDER.iterdir()}
     assert files == rendered(), "run `python -m deploy.grafana`"
@@ -136,9 +137,9 @@ def test_every_query_has_data_and_two_replicas_add_up(replicas, tmp_path):
         def agree():
             """With the service's own answers, now that nothing arrives."""
             answer, rejected = first.centers(FULL), second.ok("GET", f"{FULL}/rejected")["rejected"]
-            _, live, _ = shown("Stored points against k+H", full)
+            live = values(full["Stored points against k+H", "live"])
             figures = shown("Radius against its lower bound", full), live
-            expected = [answer["radius"], answer["lower_bound"]], answer["live_points"]
+            expected = [answer["radius"], answer["lower_bound"]], [answer["live_points"]]
             return figures == expected and sum(shown("Rejections by reason")) == len(rejected) > 0
 
         eventually(agree)
