@@ -20,7 +20,6 @@ from tests.processes import Process
 TOKEN, READ_TOKEN = "w" * 20, "r" * 20
 
 
-@pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")
 def test_the_files_are_those_that_the_source_gives():
     files = {path.name: path.read_text(encoding="utf-8") for path in FOLDER.iterdir()}
     assert files == rendered(), "run `python -m deploy.grafana`"
