@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e
 
-.PHONY: demo test lint bench broker
+.PHONY: demo test lint bench chaos broker
 
 demo: .venv/base
 	$(BIN)/kcenter demo $(ARGS)
@@ -17,7 +17,10 @@ lint: .venv/with-lint
 	$(BIN)/lint-imports
 
 bench: .venv/with-loadtest
-	for name in library quality kafka interfaces memory paper; do $(BIN)/python -m loadtest.$$name || exit; done
+	for name in library quality kafka arrow interfaces memory durability fair kernel paper; do $(BIN)/python -m loadtest.$$name || exit; done
+
+chaos: .venv/with-loadtest
+	$(BIN)/python -m loadtest.chaos
 
 broker: .venv/with-test
 	$(BIN)/python -m tests.broker.kafka

@@ -5,6 +5,7 @@ that its start-up is not counted and it does not share the cores with the produc
 """
 
 import asyncio
+import os
 import time
 from collections.abc import Callable
 
@@ -61,6 +62,7 @@ async def bare_loop(servers: str, topic: str, offsets: dict[str, int]) -> tuple[
 
 def measure(servers: str, topic: str, k: int, name: Callable[[int], int | str]) -> list[str]:
     arguments = "--kafka", servers, "--topic", topic, "--partitions", str(PARTITIONS)
+    os.environ["KCENTER_SESSION_TIMEOUT"] = "300"  # or it would lose its partitions while frozen
     with serving(*arguments) as (process, client):
         settings = {"k": k, "clock": "event", "metric": "haversine", "dimension": 2}
         client.put("s", json=settings).raise_for_status()

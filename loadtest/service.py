@@ -4,9 +4,9 @@ import contextlib
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
-from functools import partial
 
 import httpx
 import psutil
@@ -30,10 +30,15 @@ def running(*command: str) -> Iterator[tuple[psutil.Process, httpx.Client]]:
             process.terminate()
 
 
-serving = partial(running, *KCENTER, "serve", "--port", "0")
+@contextlib.contextmanager
+def serving(*arguments: str) -> Iterator[tuple[psutil.Process, httpx.Client]]:
+    with tempfile.TemporaryDirectory() as folder:
+        command = *KCENTER, "serve", "--port", "0", "--data-dir", folder, *arguments
+        with running(*command) as server:
+            yield server
 
 
 def wait_for_offsets(client: httpx.Client, stream: str, total: int) -> None:
     """Ask for the centres ten times a second, as a busy user would, until they cover the log."""
-    while sum(client.get(f"{stream}/centers").json()["offsets"].values()) < total:
+    while sum(client.get(f"{stream}/centers").json().get("offsets", {}).values()) < total:
         time.sleep(0.1)

@@ -6,7 +6,7 @@ from deploy.grafana.panels import JOB, board, figure, graph, quantiles, rate
 
 _STREAMS = '{job="$job", stream=~"$stream"}'
 _REJECTED = '{job="$job", stream=~"$stream", outcome="rejected"}'
-_LAG = f"max by (partition) (kcenter_consumer_lag{JOB})"
+_LAG = f"max by (topic, partition) (kcenter_consumer_lag{JOB})"
 
 _FIGURES = [
     figure("Replicas", "none", "Those that Prometheus can scrape.", f"sum(up{JOB})"),
@@ -14,8 +14,8 @@ _FIGURES = [
         "Partitions not served",
         "none",
         "Halted, or without an owner. Above zero for more than a handover, queries get 503.",
-        f"max(kcenter_partitions{JOB})"
-        f" - (count(max by (partition) (kcenter_partition_halted{JOB}) == 0) or vector(0))",
+        f"sum(max by (topic) (kcenter_partitions{JOB}))"
+        f" - (count(max by (topic, partition) (kcenter_partition_halted{JOB}) == 0) or vector(0))",
         bad_from=1,
     ),
     figure("Lag now", "short", "Records not yet applied, over all partitions.", f"sum({_LAG})"),
@@ -55,13 +55,10 @@ _STREAM_PANELS = [
     ),
     graph(
         "Rejections by reason",
-        "short",
-        "Each stream's latest 100 rejections, by the field at fault; `record` could not be read "
-        "at all. GET /v1/streams/NAME/rejected shows the events.",
-        {
-            "{{field}}": "sum by (field) "
-            f"(max by (stream, field) (kcenter_latest_rejections{_STREAMS}))"
-        },
+        "suffix:/s",
+        "By the field at fault; `record` could not be read at all. "
+        "GET /v1/streams/NAME/rejected shows the events and their reasons.",
+        {"{{field}}": rate(f"kcenter_rejections_total{_STREAMS}", by="field")},
         span=12,
     ),
 ]
@@ -71,7 +68,7 @@ _REPLICA_PANELS = [
         "Lag",
         "short",
         "Records not yet applied; one may hold many events. If it keeps rising, add replicas.",
-        {"partition {{partition}}": _LAG},
+        {"{{topic}} {{partition}}": _LAG},
     ),
     graph(
         "Partitions per replica",
@@ -112,7 +109,7 @@ _CHECKPOINT_PANELS = [
         "Since the store was last up to date: a saw-tooth as high as checkpoint_interval. After "
         "a crash, this much is read again.",
         {
-            "partition {{partition}}": "time() - max by (partition) "
+            "{{topic}} {{partition}}": "time() - max by (topic, partition) "
             f"(kcenter_checkpoint_timestamp_seconds{JOB})"
         },
         span=6,
@@ -135,7 +132,7 @@ _CHECKPOINT_PANELS = [
         "Checkpoint size",
         "bytes",
         "Each partition's latest. The store keeps three.",
-        {"partition {{partition}}": f"max by (partition) (kcenter_checkpoint_bytes{JOB})"},
+        {"{{topic}} {{partition}}": f"max by (topic, partition) (kcenter_checkpoint_bytes{JOB})"},
         span=6,
     ),
 ]

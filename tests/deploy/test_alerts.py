@@ -26,15 +26,16 @@ class Case(NamedTuple):
     summary: str
 
 
-LAG, NEXT_LAG = (series("consumer_lag", replica, partition=0) for replica in "ab")
-OFFSET, NEXT_OFFSET = (series("applied_offset", replica, partition=0) for replica in "ab")
-SAVED, NEXT_SAVED = (series("checkpoint_timestamp_seconds", r, partition=0) for r in "ab")
-HALTED = series("partition_halted", partition=0)
+PARTITION = {"topic": "t", "partition": "0"}
+LAG, NEXT_LAG = (series("consumer_lag", replica, **PARTITION) for replica in "ab")
+OFFSET, NEXT_OFFSET = (series("applied_offset", replica, **PARTITION) for replica in "ab")
+SAVED, NEXT_SAVED = (series("checkpoint_timestamp_seconds", r, **PARTITION) for r in "ab")
+HALTED = series("partition_halted", **PARTITION)
 CORRUPT = series("checkpoints_total", outcome="corrupt")
 REJECTED = series("events_total", stream="s", outcome="rejected")
 INSERTED = series("events_total", "b", stream="s", outcome="inserted")
 BUDGET = {series("memory_budget_bytes"): "100x20"}
-REPLICA, PARTITION = {"instance": "a"}, {"partition": "0"}
+REPLICA = {"instance": "a"}
 
 CASES = {
     "ReplicaDown": Case(
@@ -44,9 +45,9 @@ CASES = {
         "a cannot be scraped.",
     ),
     "PartitionUnowned": Case(
-        {series("partitions"): "1x20", LAG: "0x10 stale"},
-        {series("partitions"): "1x20", LAG: "0x17 stale", NEXT_LAG: "_x19 0 0"},
-        {},
+        {series("partitions", topic="t"): "1x20", LAG: "0x10 stale"},
+        {series("partitions", topic="t"): "1x20", LAG: "0x17 stale", NEXT_LAG: "_x19 0 0"},
+        {"topic": "t"},
         "Some partitions have no owner, so queries get 503.",
     ),
     "LogUnreachable": Case(
@@ -59,13 +60,13 @@ CASES = {
         {HALTED: "0x10 1x9"},
         {HALTED: "0x19 1"},
         PARTITION,
-        "Partition 0 cannot be taken over, so queries get 503.",
+        "Partition 0 of t cannot be taken over, so queries get 503.",
     ),
     "PartitionStalled": Case(
         {LAG: "3x20", OFFSET: "500x20"},
         {LAG: "0x19 3", OFFSET: "500x20"},
         PARTITION,
-        "Partition 0 has records waiting, and applies none.",
+        "Partition 0 of t has records waiting, and applies none.",
     ),
     "Lagging": Case(
         {
@@ -76,13 +77,13 @@ CASES = {
         },
         {LAG: "50000x20", OFFSET: "0+1000000x20"},
         PARTITION,
-        "Partition 0 is over a minute behind.",
+        "Partition 0 of t is over a minute behind.",
     ),
     "CheckpointsStale": Case(
         {SAVED: "0+60x5 300x14"},
         {SAVED: "0x20", NEXT_SAVED: "0+60x20"},
         PARTITION,
-        "Partition 0 has had no checkpoint for ten minutes.",
+        "Partition 0 of t has had no checkpoint for ten minutes.",
     ),
     "CheckpointCorrupt": Case(
         {CORRUPT: "1x20"},

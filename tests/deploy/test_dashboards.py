@@ -139,7 +139,10 @@ def test_every_query_has_data_and_two_replicas_add_up(replicas, tmp_path):
             live = values(full["Stored points against k+H", "live"])
             figures = shown("Radius against its lower bound", full), live
             expected = [answer["radius"], answer["lower_bound"]], [answer["live_points"]]
-            return figures == expected and sum(shown("Rejections by reason")) == len(rejected) > 0
+            return (
+                figures == expected
+                and len(shown("Rejections by reason")) == len({r["field"] for r in rejected}) > 0
+            )
 
         eventually(agree)
         assert shown("k", full) == shown("k", compact) == [10]

@@ -14,9 +14,9 @@ groups:
 
       - alert: KcenterPartitionUnowned
         expr: >-
-          max by (job) (kcenter_partitions)
-          > (count by (job) (max by (job, partition) (kcenter_consumer_lag))
-             or 0 * max by (job) (kcenter_partitions))
+          max by (job, topic) (kcenter_partitions)
+          > (count by (job, topic) (max by (job, topic, partition) (kcenter_consumer_lag))
+             or 0 * max by (job, topic) (kcenter_partitions))
         for: 3m
         labels: {severity: critical}
         annotations:
@@ -35,24 +35,24 @@ groups:
             Check the brokers, the network and the credentials. The replica resumes by itself.
 
       - alert: KcenterPartitionHalted
-        expr: max by (job, partition) (kcenter_partition_halted) == 1
+        expr: max by (job, topic, partition) (kcenter_partition_halted) == 1
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: Partition {{ $labels.partition }} cannot be taken over, so queries get 503.
+          summary: Partition {{ $labels.partition }} of {{ $labels.topic }} cannot be taken over, so queries get 503.
           description: >-
             The owner's log and /readyz give the cause and its remedy: the store is out of reach,
             memory is full, or Kafka has lost records. Set skip_lost_records only to accept a loss.
 
       - alert: KcenterPartitionStalled
         expr: >-
-          max by (job, partition) (kcenter_consumer_lag) > 0
-          and max by (job, partition) (kcenter_applied_offset)
-              == max by (job, partition) (kcenter_applied_offset offset 1m)
+          max by (job, topic, partition) (kcenter_consumer_lag) > 0
+          and max by (job, topic, partition) (kcenter_applied_offset)
+              == max by (job, topic, partition) (kcenter_applied_offset offset 1m)
         for: 3m
         labels: {severity: critical}
         annotations:
-          summary: Partition {{ $labels.partition }} has records waiting, and applies none.
+          summary: Partition {{ $labels.partition }} of {{ $labels.topic }} has records waiting, and applies none.
           description: >-
             Reading waits while any replica's memory budget is full. If none is, read the owner's
             log and restart it; nothing is lost.
@@ -60,22 +60,22 @@ groups:
       # In time, not in records, of which one may hold a single event or thousands.
       - alert: KcenterLagging
         expr: >-
-          max by (job, partition) (kcenter_applied_offset offset 1m + kcenter_consumer_lag offset 1m)
-          > max by (job, partition) (kcenter_applied_offset)
+          max by (job, topic, partition) (kcenter_applied_offset offset 1m + kcenter_consumer_lag offset 1m)
+          > max by (job, topic, partition) (kcenter_applied_offset)
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Partition {{ $labels.partition }} is over a minute behind.
+          summary: Partition {{ $labels.partition }} of {{ $labels.topic }} is over a minute behind.
           description: >-
             Add replicas, up to one for each partition. If one stream has most of the events, raise
             its epsilon or send many events in each record.
 
       - alert: KcenterCheckpointsStale
-        expr: time() - max by (job, partition) (kcenter_checkpoint_timestamp_seconds) > 600
+        expr: time() - max by (job, topic, partition) (kcenter_checkpoint_timestamp_seconds) > 600
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: Partition {{ $labels.partition }} has had no checkpoint for ten minutes.
+          summary: Partition {{ $labels.partition }} of {{ $labels.topic }} has had no checkpoint for ten minutes.
           description: >-
             Check the store's space and credentials. Until it works, Kafka must retain every record
             since the last checkpoint.
