@@ -26,6 +26,7 @@ from kcenter.refine.certified import Certified
 from kcenter.refine.effort import Snapshot
 from kcenter.refine.members import Cursor, Page, page_of
 from kcenter.refine.published import Published, Seats
+from kcenter.refine.sample import Sample, sample_of
 from kcenter.saved import Saved
 from kcenter.solution import Solution
 
@@ -201,6 +202,11 @@ class DynamicKCenter(StreamingKCenter):
         if published is None or slot not in solution.slots:
             raise ValueError(f"slot {slot!r} has no centre")
         return page_of(published, int(slot), limit, after)
+
+    def sample(self, limit: int) -> Sample | None:
+        """Up to `limit` live points, much the same from call to call. None if there are none."""
+        limit = checked_count("limit", limit, least=1)
+        return sample_of(self._refined()[0], limit) if len(self) else None
 
     def stats(self) -> Stats:
         store = self._store
