@@ -5,12 +5,23 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from kcenter_service.api import centers, changes, jobs, operations, peers, points, problems, streams
+from kcenter_service.api import (
+    centers,
+    changes,
+    jobs,
+    operations,
+    peers,
+    points,
+    problems,
+    sample,
+    streams,
+)
 from kcenter_service.api.forwarding import Forwarding
 from kcenter_service.api.guards import SameOrigin
 from kcenter_service.api.tokens import Tokens
 from kcenter_service.api.wiring import COMPONENTS, Parts, content
 from kcenter_service.settings import Settings, revealed
+from kcenter_service.web import page
 
 
 class _App(FastAPI):
@@ -33,7 +44,7 @@ def create_app(parts: Parts, settings: Settings) -> FastAPI:
         redoc_url=None,
     )
     app.state.parts = parts
-    for module in (centers, changes, points, streams, jobs, operations, peers):
+    for module in (centers, changes, points, sample, streams, jobs, operations, peers, page):
         app.include_router(module.router)
     problems.install(app)
     # The last is the outermost.

@@ -1,18 +1,12 @@
 """Routes for probes and Prometheus."""
 
 from fastapi import APIRouter, Response
-from fastapi.responses import RedirectResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from kcenter_service.api.wiring import Service
 from kcenter_service.streams.errors import NotReady
 
 router = APIRouter(tags=["operations"])
-
-
-@router.get("/", include_in_schema=False)
-async def home() -> Response:
-    return RedirectResponse("docs")
 
 
 @router.get("/healthz")

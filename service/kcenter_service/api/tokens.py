@@ -8,8 +8,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from kcenter_service.api.problems import problem
 from kcenter_service.events.schema import STREAM_NAME_PATTERN
+from kcenter_service.web.files import FILES
 
-_OPEN_PATHS = {"/", "/docs", "/openapi.json", "/healthz", "/readyz"}
+_OPEN_PATHS = {*FILES, "/docs", "/openapi.json", "/healthz", "/readyz"}
 _READING_POST = re.compile(rf"/v1/streams/{STREAM_NAME_PATTERN}/assign")
 
 

@@ -30,6 +30,7 @@ def _feed(server: Server, k: int, mode: str, seconds: float, stopped: threading.
             client.request("PUT", body=msgspec.json.encode({"k": k, "mode": mode}))
             print(
                 f"\n{k} standby vehicles over simulated orders that stay open for 10 to 60 seconds."
+                f"\nWatch them at  {server.url}/#orders"
                 f"\nTry  curl {server.url}/v1/streams/orders/centers  and stop with Ctrl-C."
             )
             elapsed, ids = 0, set[str]()

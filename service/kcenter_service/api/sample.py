@@ -1,0 +1,119 @@
+"""The route for drawing a stream: its answer, some live points and its memory, at one moment."""
+
+import asyncio
+import dataclasses
+from typing import Annotated
+
+import msgspec
+import numpy as np
+from fastapi import APIRouter, Query, Response
+
+from kcenter import DynamicKCenter
+from kcenter.arrays import Floats
+from kcenter.model import StreamingKCenter
+from kcenter.refine.sample import Sample
+from kcenter_service.api.answers import Centers, describe
+from kcenter_service.api.wiring import Service, StreamName, content, json_response
+from kcenter_service.streams.state import Answer, State
+
+router = APIRouter(prefix="/v1/streams/{name}", tags=["centers"])
+
+MOST_AXES = 32
+_MOST_VALUES_SENT = 24_000
+_MOST_VALUES_COPIED = 2_000_000  # the copy holds up the writer
+
+
+class SampledPoint(msgspec.Struct):
+    """`slot` is that of the nearest centre."""
+
+    id: int | str
+    coords: list[float]
+    slot: int
+
+
+class MemoryUse(msgspec.Struct):
+    """The figures of the metrics with these names. `disorder` is H."""
+
+    stored_points: int
+    state_bytes: int
+    levels: int
+    k: int
+    disorder: int
+
+
+class StreamSample(msgspec.Struct):
+    """If `folded`, every `coords` has gone through the same random projection to 32 axes.
+
+    `points` is null for a compact stream, and `memory` until a stream's first point.
+    """
+
+    answer: Centers
+    points: list[SampledPoint] | None
+    folded: bool
+    memory: MemoryUse | None
+
+
+def _memory_use(model: StreamingKCenter) -> MemoryUse:
+    stats = model.stats()
+    return MemoryUse(stats.stored_points, stats.state_bytes, stats.levels, model.k, model.disorder)
+
+
+def _affordable(dimension: int) -> int:
+    sent = _MOST_VALUES_SENT // min(dimension, MOST_AXES)
+    return max(1, min(sent, _MOST_VALUES_COPIED // dimension))
+
+
+def _fold(coords: Floats) -> Floats:
+    """A count sketch: each axis is added to one of a few, with a sign that is random but fixed."""
+    if (dimension := coords.shape[-1]) <= MOST_AXES:
+        return coords
+    signed = coords * np.random.default_rng(0).choice([-1.0, 1.0], dimension)
+    return np.stack([signed[..., axis::MOST_AXES].sum(-1) for axis in range(MOST_AXES)], -1)
+
+
+def _folded(answer: Answer) -> Answer:
+    solution = answer.solution
+    return answer._replace(
+        solution=dataclasses.replace(
+            solution,
+            centers=_fold(solution.centers),
+            worst_point=None if solution.worst_point is None else _fold(solution.worst_point),
+            outlier_points=_fold(solution.outlier_points),
+        )
+    )
+
+
+def _points(sample: Sample | None) -> list[SampledPoint]:
+    if sample is None:
+        return []
+    columns = sample.ids, _fold(sample.coords), sample.slots
+    return list(map(SampledPoint, *(column.tolist() for column in columns)))
+
+
+@router.get("/sample", responses={200: content(StreamSample)})
+async def get_sample(
+    name: StreamName, service: Service, limit: Annotated[int, Query(ge=1, le=10_000)] = 1_000
+) -> Response:
+    """What the live page draws. The sample goes by id, so it changes only as the points do.
+
+    In many dimensions it may have fewer than `limit` points.
+    """
+
+    def take(state: State) -> tuple[Answer, Sample | None, MemoryUse | None]:
+        answer, model, sample = state.answer(name), state.streams[name].model(), None
+        if isinstance(model, DynamicKCenter):
+            sample = model.sample(min(limit, _affordable(answer.settings.dimension or 1)))
+        return answer, sample, None if model is None else _memory_use(model)
+
+    answer, sample, memory = await service.ask(name, take)
+    catching_up = service.replica_of(name).catching_up
+
+    def body() -> StreamSample:
+        return StreamSample(
+            answer=describe(_folded(answer), catching_up),
+            points=None if answer.settings.mode == "compact" else _points(sample),
+            folded=(answer.settings.dimension or 0) > MOST_AXES,
+            memory=memory,
+        )
+
+    return json_response(await asyncio.to_thread(body))
