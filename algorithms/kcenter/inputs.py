@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Mapping, Sequence
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -37,14 +38,32 @@ def _floats(name: str, values: ArrayLike) -> Floats:
         array = np.asarray(values)
         if array.dtype.kind not in "biufO":
             raise TypeError(f"got {array.dtype}")
+        if array.dtype == object and {str, bytes} & set(map(type, array.flat)):
+            raise TypeError("got text")  # which NumPy would parse, ids and postcodes too
         # Kernels are compiled for one layout; any other would compile them again.
         return np.require(array, np.float64, ["C", "W", "A"])
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must be a regular array of real numbers: {error}") from None
 
 
+def _rows(points: Any) -> ArrayLike:
+    """Unpack a column of vectors, and refuse what NumPy would quietly take for coordinates."""
+    if np.ma.is_masked(points):
+        raise ValueError("points has masked values; fill them in, or drop their rows")
+    if hasattr(points, "columns") and hasattr(points, "dtypes"):
+        for name, dtype in zip(points.columns, points.dtypes, strict=True):
+            if str(dtype).lower().startswith(("date", "time", "duration")):
+                raise ValueError(f"points has times in column {name!r}; pass only the coordinates")
+    if not hasattr(points, "__array__"):
+        return cast(ArrayLike, points)
+    array = np.asarray(points)
+    if array.dtype == object and array.size and array.shape[1:] in ((), (1,)):
+        return array.ravel().tolist() if np.ndim(array.flat[0]) else array
+    return array
+
+
 def checked_points(points: ArrayLike, metric: Metric, dimension: int | None) -> Floats:
-    array = _floats("points", points)
+    array = _floats("points", _rows(points))
     if array.ndim in (1, 2) and len(array) == 0:
         return np.empty((0, dimension or 2))
     if array.ndim != 2 or array.shape[1] == 0:
@@ -57,16 +76,26 @@ def checked_points(points: ArrayLike, metric: Metric, dimension: int | None) -> 
     return array
 
 
+def _epoch_seconds(moments: Any) -> Any:
+    return (moments - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+
+
+def _seconds(value: Any) -> Any:
+    """A date or datetime, of Python, NumPy or pandas, is UTC unless it has a zone."""
+    if not isinstance(value, np.datetime64) and not hasattr(value, "isoformat"):
+        return value
+    if value != value:  # NaT
+        return math.nan
+    if getattr(value, "tzinfo", None) is not None:
+        return cast(Any, value).timestamp()
+    return _epoch_seconds(np.datetime64(value, "us"))
+
+
 def _times(name: str, values: ArrayLike) -> Floats:
     array = np.asarray(values)
-    if array.dtype == object and array.size and hasattr(array.flat[0], "tzinfo"):
-        # datetime or pandas objects. Those without a zone are UTC, as every datetime64 is.
-        if array.flat[0].tzinfo is not None:
-            return _floats(name, np.frompyfunc(lambda moment: moment.timestamp(), 1, 1)(array))
-        array = array.astype("datetime64[us]")
-    if array.dtype.kind == "M":
-        array = (array - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-    return _floats(name, array)
+    if array.dtype == object:
+        array = np.vectorize(_seconds, otypes=[object])(array)
+    return _floats(name, _epoch_seconds(array) if array.dtype.kind == "M" else array)
 
 
 def checked_expiries(expires_at: ArrayLike, count: int) -> Floats:
