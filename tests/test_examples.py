@@ -1,0 +1,33 @@
+"""Each example runs, and shows what it says that it shows."""
+
+import re
+import runpy
+from pathlib import Path
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+def output_of(name, capsys):
+    runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+    return capsys.readouterr().out
+
+
+def test_vehicles_are_drawn_to_remote_orders(capsys):
+    out = output_of("standby_vehicles.py", capsys)
+    rows = [[*map(float, row)] for row in re.findall(r"(\S+) km +≥ +(\S+) km +(\S+) km", out)]
+    assert len(rows) == 6
+    assert all(bound <= worst and ignoring < worst for worst, bound, ignoring in rows)
+    assert re.search(r"every order: \[ *[12] ", out)
+
+
+def test_a_random_sample_has_a_similar_radius_but_misses_topics(capsys):
+    out = output_of("diverse_embeddings.py", capsys)
+    (chosen, radius), (sampled, sample_radius) = re.findall(r"(\d+) topics, worst angle (\d+)", out)
+    assert int(chosen) >= 2 * int(sampled)
+    assert int(radius) < int(sample_radius) < 1.5 * int(radius)
+
+
+def test_the_panel_meets_its_quotas_and_favours_extremes(capsys):
+    out = output_of("panel_with_quotas.py", capsys)
+    assert "seats {'city': 7, 'islands': 1, 'towns': 4}" in out
+    assert int(re.search(r"richest 5% hold (\d+)", out)[1]) >= 2
