@@ -74,7 +74,7 @@ def test_the_real_files_publish_unaided(service, data, name, rows, dimension):
 def test_failures_are_one_line_that_names_the_cause(service, file, capsys):
     file.write_text(HISTORY.replace("2,2", "2,95"))
     cases = {
-        "row 2: lat: latitude must be": [
+        "row 3: .*lat: latitude must be": [
             "publish",
             str(file),
             "--stream",
@@ -91,7 +91,7 @@ def test_failures_are_one_line_that_names_the_cause(service, file, capsys):
     }
     for message, arguments in cases.items():
         assert main(arguments) == 1
-        assert message in capsys.readouterr().err.splitlines()[-1]
+        assert re.search(message, capsys.readouterr().err.splitlines()[-1])
 
 
 def test_flags_override_variables_which_override_the_file(tmp_path, monkeypatch):

@@ -193,3 +193,50 @@ def test_large_gzip_comes_in_ordered_batches_with_progress(tmp_path: Path) -> No
 def test_error_in_a_later_batch_names_its_row() -> None:
     with pytest.raises(FileError, match="row 100003, column 'lat': 'north'"):
         read(many_rows(100_000) + b" \n1,2,north\n")
+
+
+def test_quoted_line_breaks_survive_the_cut_between_batches() -> None:
+    rows = read("x,group,note\r\n" + '1,"a\r\n""b""",5" pipe\r\n' * 70_000, ["x"])
+    assert (len(rows), {event.group for event in rows}) == (70_000, {'a\r\n"b"'})
+
+
+def test_a_quote_left_open_does_not_fill_memory() -> None:
+    with pytest.raises(FileError, match="quote left open"):
+        read(b'id,lon,lat\n"' + many_rows(200_000))
+
+
+@pytest.mark.parametrize(
+    ("cells", "ids"),
+    [("7.0 7 8,00 a", [7, 7, 8, "a"]), ("7.0 7.1 7.10 7", ["7.0", "7.1", "7.10", 7])],
+)
+def test_whole_floats_are_integer_ids_unless_others_have_fractions(cells: str, ids: list) -> None:
+    text = "id;x\n" + "".join(f"{cell};1\n" for cell in cells.split())
+    assert [event.id for event in read(text)] == ids
+
+
+def test_an_id_that_a_spreadsheet_has_rounded_is_refused() -> None:
+    with pytest.raises(FileError, match=r"row 2, column 'id': .* has lost digits"):
+        read("id,x\n1.23457E+15,1\n")
+
+
+@pytest.mark.parametrize(
+    ("cell", "times", "value"),
+    [
+        ("45322.5", "spreadsheet", "2024-01-31T12:00:00.000"),
+        ("45322.5", "epoch", 45322.5),
+        ("20240131", "epoch", 20240131),
+        ("01/02/2024", "day-first", "2024-02-01"),
+        ("01/02/2024", "month-first", "2024-01-02"),
+    ],
+)
+def test_a_time_with_two_readings_waits_for_the_choice(
+    cell: str, times: str, value: object
+) -> None:
+    text = f"x,time\n1,{cell}\n"
+    with pytest.raises(FileError, match=f"row 2, column 'time': .* --times {times}"):
+        read(text)
+    assert read(text, times=times)[0].timestamp == value
+
+
+def test_ticks_may_pass_through_the_range_of_day_counts() -> None:
+    assert read("x,time,expires\n1,0,45322\n") == [Event(coords=[1], timestamp=0, expires_at=45322)]

@@ -1,7 +1,6 @@
 """The flags that name a file's columns. The reader is slow to import, so that waits until used."""
 
 import argparse
-import dataclasses
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,8 +15,14 @@ if TYPE_CHECKING:
 _SHOWN_NAMES = 8
 
 
-def _names(text: str) -> list[str]:
-    return text.split(",")
+class _Joined(argparse.Action):
+    """A flag that is given twice adds to its list."""
+
+    def __call__(
+        self, parser: object, namespace: argparse.Namespace, values: object, flag: object = None
+    ) -> None:
+        earlier = getattr(namespace, self.dest)
+        setattr(namespace, self.dest, f"{earlier},{values}" if earlier else values)
 
 
 def add_file_argument(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +44,7 @@ def add_column_flags(parser: argparse.ArgumentParser, events: bool = False) -> N
         single["--expires-at"] = "when each point expires"
         single["--payload"] = "comes back with the point"
     for flag, about in several.items():
-        flags.add_argument(flag, type=_names, action="extend", metavar="A,B,…", help=about)
+        flags.add_argument(flag, action=_Joined, metavar="A,B,…", help=about)
     for flag, about in single.items():
         flags.add_argument(flag, metavar="NAME", help=about)
     if events:
@@ -54,8 +59,7 @@ def add_column_flags(parser: argparse.ArgumentParser, events: bool = False) -> N
 def column_choice(arguments: argparse.Namespace) -> "ColumnChoice":
     from kcenter_service.files import ColumnChoice
 
-    given = vars(arguments) | {"ttl": vars(arguments).get("ttl_column")}  # --ttl is a number
-    return ColumnChoice(**{f.name: given.get(f.name) for f in dataclasses.fields(ColumnChoice)})
+    return ColumnChoice.from_options(vars(arguments))
 
 
 def print_columns(columns: Mapping[str, Sequence[str]]) -> None:

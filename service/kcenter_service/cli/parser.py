@@ -1,6 +1,8 @@
 """The command line's grammar."""
 
 import argparse
+import contextlib
+import math
 import os
 from pathlib import Path
 
@@ -20,6 +22,61 @@ def _add_topic(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="settings in TOML; flags and KCENTER_* variables override them",
     )
+
+
+def _positive(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < (value := float(text)) < math.inf:
+            return value
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
+
+
+def _add_stream_settings(parser: argparse.ArgumentParser) -> "argparse._ArgumentGroup":
+    stream = parser.add_argument_group("the stream's settings")
+    stream.add_argument("-k", type=int, help="the number of centres")
+    stream.add_argument("--epsilon", type=float, help="the slack in the guarantee")
+    stream.add_argument("--outliers", type=int, help="how many far points the radius may ignore")
+    stream.add_argument("--mode", choices=["full", "compact"], help="compact keeps only a sketch")
+    stream.add_argument("--metric", choices=["euclidean", "manhattan", "haversine", "cosine"])
+    stream.add_argument("--ttl", type=float, metavar="SECONDS", help="for rows with no expiry")
+    stream.add_argument("--timezone", metavar="ZONE", help="for times without a zone")
+    return stream
+
+
+def _add_publish(publish: argparse.ArgumentParser) -> None:
+    add_file_argument(publish)
+    publish.add_argument("--stream", required=True, metavar="NAME")
+    target = publish.add_mutually_exclusive_group()
+    _add_url(target)
+    target.add_argument("--kafka", metavar="HOST:PORT", help="produce to Kafka instead")
+    _add_topic(publish)
+    add_column_flags(publish, events=True)
+    timing = _add_stream_settings(publish).add_mutually_exclusive_group()
+    timing.add_argument(
+        "--clock",
+        choices=["wall", "event"],
+        help="default for a new stream: event if the file begins in the past, else wall",
+    )
+    timing.add_argument(
+        "--speed",
+        type=_positive,
+        metavar="FACTOR",
+        help="send the rows as if they happened now, this many times as fast",
+    )
+
+
+def _add_replay(replay: argparse.ArgumentParser) -> None:
+    add_file_argument(replay)
+    replay.add_argument("--stream", metavar="NAME", help="which, if the file holds several")
+    moments = replay.add_mutually_exclusive_group()
+    moments.add_argument(
+        "--steps", type=int, metavar="N", help="how many answers (default: 20; for a plot, 400)"
+    )
+    moments.add_argument("--every", type=_positive, metavar="SECONDS", help="between answers")
+    replay.add_argument("--json", action="store_true", help="print each answer as a line of JSON")
+    replay.add_argument("--plot", type=Path, metavar="OUT.png", help="draw the answers")
+    add_column_flags(replay, events=True)
+    _add_stream_settings(replay)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -67,27 +124,8 @@ def build_parser() -> argparse.ArgumentParser:
         help="go on even though the log has lost records that no checkpoint covers",
     )
 
-    publish = commands.add_parser("publish", help="send a file's rows to a stream")
-    add_file_argument(publish)
-    publish.add_argument("--stream", required=True, metavar="NAME")
-    target = publish.add_mutually_exclusive_group()
-    _add_url(target)
-    target.add_argument("--kafka", metavar="HOST:PORT", help="produce to Kafka instead")
-    _add_topic(publish)
-    add_column_flags(publish, events=True)
-    stream = publish.add_argument_group("settings to give the stream")
-    stream.add_argument("-k", type=int, help="the number of centres")
-    stream.add_argument("--epsilon", type=float, help="the slack in the guarantee")
-    stream.add_argument("--outliers", type=int, help="how many far points the radius may ignore")
-    stream.add_argument("--mode", choices=["full", "compact"], help="compact keeps only a sketch")
-    stream.add_argument("--metric", choices=["euclidean", "manhattan", "haversine", "cosine"])
-    stream.add_argument("--ttl", type=float, metavar="SECONDS", help="for rows with no expiry")
-    stream.add_argument("--timezone", metavar="ZONE", help="for times without a zone")
-    stream.add_argument(
-        "--clock",
-        choices=["wall", "event"],
-        help="default for a new stream: event if the file begins in the past, else wall",
-    )
+    _add_publish(commands.add_parser("publish", help="send a file's rows to a stream"))
+    _add_replay(commands.add_parser("replay", help="cluster a file over its own time, no server"))
 
     centers = commands.add_parser("centers", help="print a stream's centres")
     centers.add_argument("stream", metavar="NAME")

@@ -6,21 +6,31 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 import msgspec
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from kcenter_service.cli.client import Refused, StreamClient
 from kcenter_service.cli.configuration import usable_settings
 from kcenter_service.cli.errors import CommandError
 from kcenter_service.events.columns import EventList
 from kcenter_service.events.control import Control
+from kcenter_service.events.faults import Fault
 from kcenter_service.events.routing import pack, route, to_records
-from kcenter_service.events.schema import Event
+from kcenter_service.files import Batch
 from kcenter_service.log.base import LogBroken, LogUnavailable
-from kcenter_service.log.kafka_writer import MAX_RECORD_BYTES
+from kcenter_service.log.kafka_writer import MAX_RECORD_BYTES, KafkaWriter
 from kcenter_service.settings import Settings
 
 _REQUEST_BYTES = 8 << 20
+_FRAMING_BYTES = 512  # around a value: the headers of its record and of their batch
 
 Result = TypeVar("Result")
+
+
+def _fault(problem: dict[str, Any]) -> Fault:
+    if "reason" in problem:
+        return Fault(problem.get("field"), problem["reason"])
+    return Fault(None, f"the service answered {problem['detail']!r}")
 
 
 class HttpTarget:
@@ -41,21 +51,34 @@ class HttpTarget:
             self._client.request("PUT", body=msgspec.json.encode(given))
         return new
 
-    def send(self, events: list[Event]) -> None:
-        named = all(event.id is not None for event in events)
-        for body in pack(EventList(events), _REQUEST_BYTES):
+    def send(self, batch: Batch) -> None:
+        named, before = all(event.id is not None for event in batch.events), self.sent
+        for body in pack(EventList(batch.events), _REQUEST_BYTES):
             try:
                 counts = self._client.request("POST", "/points", body, repeatable=named).json()
             except Refused as refusal:
                 if (row := refusal.problem.get("row")) is None:
                     raise
-                fault = str(refusal).partition(": ")[2].removesuffix(". Nothing was written")
-                raise CommandError(f"data row {self.sent + row + 1}: {fault}") from None
+                raise batch.error(self.sent - before + row, _fault(refusal.problem)) from None
             self.sent += counts["accepted"]
             self.expired += counts["expired_on_arrival"]
 
     def close(self) -> None:
         self._client.close()
+
+
+async def _record_bytes(writer: KafkaWriter) -> int:
+    """How large a record's value may be. The topic may not say, for want of a permission."""
+    resource = ConfigResource(ConfigResourceType.TOPIC, writer.topic, {"max.message.bytes": None})
+    admin = AIOKafkaAdminClient(**writer.access.options)
+    with writer.access.reaching():
+        try:
+            await admin.start()
+            (response,) = await admin.describe_configs([resource])
+        finally:
+            await admin.close()
+    limits = [int(value) - _FRAMING_BYTES for _, value, *_ in response.resources[0][-1]]
+    return min([MAX_RECORD_BYTES, *limits])
 
 
 class KafkaTarget:
@@ -66,6 +89,7 @@ class KafkaTarget:
             self._writer = settings.writer()
         self._run(self._writer.open())
         self._partitions = self._run(self._writer.partitions())
+        self._record_bytes = self._run(_record_bytes(self._writer))
         self.sent = self.expired = 0
 
     def _run(self, step: Coroutine[Any, Any, Result]) -> Result:
@@ -82,12 +106,15 @@ class KafkaTarget:
             self._run(self._writer.send(self._writer.topic, control.records(self._partitions)))
         return True
 
-    def send(self, events: list[Event]) -> None:
-        records = to_records(
-            route(EventList(events), self._partitions, {}), self._stream, MAX_RECORD_BYTES
-        )
+    def send(self, batch: Batch) -> None:
+        routed = route(EventList(batch.events), self._partitions, {})
+        records = to_records(routed, self._stream, self._record_bytes)
+        if any(len(record.value or b"") > self._record_bytes for record in records):
+            sizes = [len(msgspec.json.encode([event])) for event in batch.events]
+            reason = f"takes {max(sizes):,} bytes, but the topic allows {self._record_bytes:,}"
+            raise batch.error(sizes.index(max(sizes)), Fault(None, reason))
         self._run(self._writer.send(self._writer.topic, records))
-        self.sent += len(events)
+        self.sent += len(batch.events)
 
     def close(self) -> None:
         self._run(self._writer.close())

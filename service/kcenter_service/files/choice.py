@@ -1,10 +1,12 @@
 """What a user says about a file's columns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self
 
 TimeSpelling = Literal["epoch", "spreadsheet", "day-first", "month-first"]
+
+_LISTS = ("coords", "group", "ignore")
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,13 @@ class ColumnChoice:
     ttl: str | None = None
     payload: str | None = None
     times: TimeSpelling | None = None  # settles what the file leaves ambiguous
+
+    @classmethod
+    def from_options(cls, options: Mapping[str, Any]) -> Self:
+        """From flags or query parameters, where a list is a,b,c and `ttl` is `ttl_column`."""
+        given = {field.name: options.get(field.name) or None for field in fields(cls)}
+        lists = {role: text.split(",") for role in _LISTS if (text := given[role])}
+        return cls(**given | lists | {"ttl": options.get("ttl_column")})
 
     def named(self) -> dict[str, list[str]]:
         """The names given for each role, and for "ignore"."""

@@ -38,7 +38,7 @@ class Delimited:
 
     def blocks(self, wanted: Collection[int]) -> Iterator[Block]:
         next_row = self._layout.header_line + 1
-        for text in _whole_rows(self._source.blocks(self._header_bytes), self.delimiter):
+        for text in _whole_rows(self._source.text_blocks(self._header_bytes), self.delimiter):
             utf8(text, next_row)
             cells, next_row = _parse(text, self._layout, next_row)
             if cells.rows.size and (cells := _tidy(cells)).rows.size:

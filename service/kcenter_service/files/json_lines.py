@@ -38,7 +38,7 @@ class JsonLines:
     def __init__(self, source: Source) -> None:
         self._source = source
         self.names: dict[int, str] = {}
-        blocks = source.blocks(len(codecs.BOM_UTF8) * source.head.startswith(codecs.BOM_UTF8))
+        blocks = source.text_blocks(len(codecs.BOM_UTF8) * source.head.startswith(codecs.BOM_UTF8))
         is_array = source.head.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"[")
         rows = self._rows(_elements(blocks) if is_array else _lines(blocks))
         self._all_rows = chain(list(islice(rows, 1)), rows)  # the first ones give the names

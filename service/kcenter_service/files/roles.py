@@ -94,8 +94,9 @@ def _find(role: str, wanted: str, names: dict[int, str]) -> int:
     if len(found) > 1:
         found = [column for column in found if names[column] == wanted] or found
     if len(found) != 1:
+        flag = "ttl-column" if role == "ttl" else role.replace("_", "-")
         raise FileError(
-            f"--{role.replace('_', '-')} names {wanted!r}, which matches {len(found)} columns; "
+            f"--{flag} names {wanted!r}, which matches {len(found)} columns; "
             f"choose names that appear once among: {', '.join(names.values())[:1000]}"
         )
     return found[0]

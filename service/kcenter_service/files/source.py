@@ -66,9 +66,13 @@ class Source:
         if self._is_body and decoded_bytes > MAX_BODY_BYTES:
             raise FileError(f"the data has over {MAX_BODY_BYTES} bytes once decoded; split it")
 
-    def blocks(self, start: int = 0) -> Iterator[bytes]:
-        """The content, from a place within `head`."""
-        yield self.head[start:]
+    def text_blocks(self, start: int) -> Iterator[bytes]:
+        """From a place within `head`. A short file's last line is ended, to stay in its block."""
+        unended = len(self.head) < BLOCK_BYTES and not self.head.endswith(b"\n")
+        yield self.head[start:] + b"\n" * unended
+        yield from self._later_blocks()
+
+    def _later_blocks(self) -> Iterator[bytes]:
         total = len(self.head)
         with _explained():
             while block := self._content.read(BLOCK_BYTES):
@@ -79,7 +83,7 @@ class Source:
         """All the content: in place if it can be, else in memory."""
         if self._content is self._stored and self._size:
             return self._stored
-        return io.BytesIO(b"".join(self.blocks()))
+        return io.BytesIO(b"".join([self.head, *self._later_blocks()]))
 
 
 def _open(origin: Path | bytes, resources: ExitStack) -> io.BufferedReader:

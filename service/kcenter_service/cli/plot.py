@@ -1,0 +1,70 @@
+"""Draws a replay. Needs matplotlib."""
+
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from kcenter_service.cli.errors import CommandError
+from kcenter_service.cli.history import Answer
+from kcenter_service.events.settings import StreamSettings
+
+_SCALES = {"haversine": (1e-3, "km"), "cosine": (1.0, "radians")}
+
+
+def _draw_radii(axes: Axes, times: Any, answers: list[Answer], metric: str) -> None:
+    scale, unit = _SCALES.get(metric, (1.0, f"{metric} distance"))
+    radii, bounds = (
+        scale * np.array([(a.solution.radius, a.solution.lower_bound) for a in answers]).T
+    )
+    axes.plot(times, radii, ".-", label="radius", linewidth=1, markersize=2)
+    axes.plot(times, bounds, ".-", label="lower bound", linewidth=1, markersize=2)
+    axes.fill_between(times, bounds, radii, alpha=0.15, label="the best radius is in here")
+    axes.set(ylabel=unit, ylim=(0, None))
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False)
+
+
+def _scatter(axes: Axes, answers: list[Answer], **style: Any) -> None:
+    centers = np.concatenate([answer.solution.centers[:, :2] for answer in answers])
+    x, y, *_ = *centers.T, np.zeros(len(centers))  # points on a line have no y of their own
+    axes.scatter(x, y, **style)
+
+
+def _draw_centers(axes: Axes, answers: list[Answer], settings: StreamSettings) -> None:
+    _scatter(axes, answers, label="centres at any time", color="gray", alpha=0.3, marker=".")
+    _scatter(axes, answers[-1:], label="at the end", color="C3", marker="x")
+    if settings.metric == "haversine":
+        axes.set(xlabel="longitude", ylabel="latitude")
+    else:
+        second = "" if settings.dimension == 1 else f"coordinate 2 of {settings.dimension}"
+        axes.set(xlabel=f"coordinate 1 of {settings.dimension}", ylabel=second)
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False)
+
+
+def _figure(answers: list[Answer], settings: StreamSettings, dated: bool) -> Figure:
+    figure = Figure(figsize=(13, 5.5), layout="constrained")
+    figure.suptitle(f"k = {settings.k}")
+    counted = settings.mode == "full"
+    grid = [["radii", "centers"], ["radii", "centers"], ["live" if counted else "radii", "centers"]]
+    axes = figure.subplot_mosaic(grid, width_ratios=[3, 2])  # type: ignore[arg-type]
+    seconds = np.array([answer.as_of for answer in answers])
+    times = (1e3 * seconds).astype("datetime64[ms]") if dated else seconds
+    _draw_radii(axes["radii"], times, answers, settings.metric or "")
+    _draw_centers(axes["centers"], answers, settings)
+    if counted:
+        axes["live"].sharex(axes["radii"])
+        axes["live"].plot(times, [a.live_points or 0 for a in answers], color="C2", linewidth=1)
+        axes["live"].set(ylabel="live points", ylim=(0, None))
+    axes["live" if counted else "radii"].set_xlabel("time (UTC)" if dated else "time")
+    return figure
+
+
+def draw(answers: list[Answer], settings: StreamSettings, dated: bool, path: Path) -> None:
+    try:
+        with mpl.rc_context({"date.converter": "concise"}):
+            _figure(answers, settings, dated).savefig(path, dpi=110)
+    except (OSError, ValueError) as error:
+        raise CommandError(f"cannot write the plot to {path}: {error}") from None

@@ -1,0 +1,108 @@
+"""`kcenter replay`."""
+
+import argparse
+import importlib.util
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from kcenter.arrays import Floats
+from kcenter_service.cli.centers import UNITS, aligned, amount, moment, printable, summary, table
+from kcenter_service.cli.columns import column_choice, print_columns, reading
+from kcenter_service.cli.errors import CommandError
+from kcenter_service.cli.history import Answer, History
+from kcenter_service.cli.stream_flags import given_settings
+from kcenter_service.events.settings import StreamSettings
+from kcenter_service.files import EventFile, FileError
+from kcenter_service.streams.views import centers_of
+from kcenter_service.streams.warm_up import warm_up
+
+_TABLE_STEPS, _PLOT_STEPS, _MOST_STEPS = 20, 400, 100_000
+_IDS_WIDTH = 48
+_FIRST_DATE = 1e8  # March 1973. Smaller times are more likely ticks than dates
+
+
+def _read(arguments: argparse.Namespace) -> History:
+    settings = StreamSettings(**given_settings(arguments), clock="event")
+    with reading(arguments.file), EventFile(arguments.file, column_choice(arguments)) as file:
+        print_columns(file.columns)
+        if "timestamp" not in file.columns:
+            raise FileError("a replay needs the time of each row; name it with --timestamp")
+        return History(file.batches(), settings, arguments.stream)
+
+
+def _moments(history: History, steps: int, every: float | None) -> Floats:
+    """They end at the last row's time."""
+    first, last = history.first, history.last
+    if every is None and 1 <= steps <= _MOST_STEPS:
+        return np.unique(np.linspace(first, last, steps + 1)[1:])
+    if every is not None and (count := (last - first) / every) <= _MOST_STEPS:
+        return np.unique(np.append(np.minimum(first + every * np.arange(count), last), last))
+    raise CommandError(f"--steps or --every must give from 1 to {_MOST_STEPS:,} answers")
+
+
+def _describe(answer: Answer) -> dict[str, Any]:
+    """In the words of the service's own answers."""
+    solution = answer.solution
+    outliers = zip(solution.outlier_ids.tolist(), solution.outlier_points.tolist(), strict=True)
+    return {
+        "as_of": answer.as_of,
+        "live_points": answer.live_points,
+        "radius": solution.radius,
+        "lower_bound": solution.lower_bound,
+        "centers": list(map(msgspec.structs.asdict, centers_of(solution))),
+        "outliers": [{"id": id, "coords": coords} for id, coords in outliers],
+    }
+
+
+def _ticks(time: float | str) -> str:
+    return time if isinstance(time, str) else f"{time:.10g}"
+
+
+def _row(answer: Answer, unit: str, spell_time: Callable[[float], str]) -> list[str]:
+    solution = answer.solution
+    ids = " ".join(map(printable, solution.ids.tolist()))
+    return [
+        spell_time(answer.as_of),
+        "-" if answer.live_points is None else f"{answer.live_points:,}",
+        amount(solution.radius) + unit,
+        amount(solution.lower_bound) + unit,
+        ids if len(ids) <= _IDS_WIDTH else ids[:_IDS_WIDTH].rpartition(" ")[0] + " …",
+    ]
+
+
+def _print_tables(answers: list[Answer], metric: str | None, dated: bool, steps: bool) -> None:
+    spell_time, unit = moment if dated else _ticks, UNITS.get(metric or "", "")
+    if steps:
+        header = ["time", "live", "radius", "lower bound", "centres"]
+        print(
+            aligned([header, *(_row(answer, unit, spell_time) for answer in answers)]), end="\n\n"
+        )
+    last = _describe(answers[-1])
+    if last["centers"]:
+        print(table(last, spell_time), end="\n\n")
+    print(f"As of {spell_time(last['as_of'])}: {summary(last, metric)}")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    plotting = arguments.plot is not None
+    if plotting and importlib.util.find_spec("matplotlib") is None:
+        raise CommandError("--plot needs matplotlib: pip install 'kcenter-stream[plot]'")
+    history = _read(arguments)
+    usual_steps = _PLOT_STEPS if plotting else _TABLE_STEPS
+    steps = usual_steps if arguments.steps is None else arguments.steps
+    moments = _moments(history, steps, arguments.every)
+    warm_up()
+    answers = list(history.answers(moments))
+    dated = max(abs(history.first), abs(history.last)) >= _FIRST_DATE
+    if plotting:
+        from kcenter_service.cli.plot import draw
+
+        draw(answers, history.settings, dated, arguments.plot)
+    if arguments.json:
+        for answer in answers:
+            print(msgspec.json.encode(_describe(answer)).decode())
+    else:
+        _print_tables(answers, history.settings.metric, dated, steps=not plotting)

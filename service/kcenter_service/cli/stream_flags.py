@@ -1,0 +1,21 @@
+"""A stream's settings, from the flags of `publish` and `replay`."""
+
+import argparse
+from typing import Any
+
+from pydantic import ValidationError
+
+from kcenter_service.cli.errors import CommandError
+from kcenter_service.events.settings import StreamSettings, explain
+
+
+def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    flags = vars(arguments)
+    given = {
+        name: flags[name] for name in StreamSettings.model_fields if flags.get(name) is not None
+    }
+    try:
+        StreamSettings.model_validate(given)
+    except ValidationError as error:
+        raise CommandError(explain(error)) from None
+    return given

@@ -1,0 +1,237 @@
+"""Every form of a file, through every reader."""
+
+import gzip
+import io
+import json
+import sys
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from pathlib import Path
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from kcenter_service.cli import main
+from kcenter_service.files import ColumnChoice, EventFile, FileError, read_dataset
+from tests.harness import running_service
+
+CLEAN = """id,timestamp,ttl,lon,lat
+007,2024-01-31T12:00:00,600,2.5,48.25
+8,2024-01-31T12:05:00,600,-3.5,40
+"""
+POINTS = {"007": [2.5, 48.25], "8": [-3.5, 40]}
+NOON, EXPIRIES = datetime(2024, 1, 31, 12), [1_706_703_000, 1_706_703_300]
+ROWS = [
+    {"id": "007", "timestamp": "2024-01-31T12:00:00Z", "ttl": 600, "lon": 2.5, "lat": 48.25},
+    {"lat": 40, "lon": -3.5, "id": 8, "timestamp": 1_706_702_700, "ttl": 600},
+]
+LINES = "".join(json.dumps(row) + "\n" for row in ROWS)
+
+
+def parquet(columns, **options):
+    pq.write_table(pa.table(columns), out := io.BytesIO(), **options)
+    return out.getvalue()
+
+
+TYPED = {
+    "ID": pa.array(list(POINTS)).dictionary_encode(),
+    "time": pa.array([NOON, NOON + timedelta(minutes=5)], pa.timestamp("ns", "Asia/Tokyo")),
+    "ttl": [timedelta(minutes=10)] * 2,
+    "lng": pa.array([2.5, -3.5], pa.float32()),
+    "lat": [Decimal("48.25"), Decimal(40)],
+}
+TEXTS = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "headers": CLEAN.replace("id,timestamp,ttl,lon,lat", "ID, Time Stamp ,TTL,Lng,LATITUDE"),
+    "title and gaps": "Orders,,,,\n\n" + CLEAN.replace("\n", "\n,,,,\n\n"),
+    "dates": CLEAN.replace("2024-01-31T", "31.01.2024 "),
+    "id as a float": CLEAN.replace("\n8,", "\n8.0,"),
+    "json lines": LINES,
+    "windows json lines": "\ufeff" + LINES.replace("\n", "\r\n\r\n"),
+    "json array": json.dumps(ROWS, indent=1),
+}
+FORMS = {name: text.encode() for name, text in TEXTS.items()} | {"parquet": parquet(TYPED)}
+FORMS |= {
+    f"gzipped {name}": gzip.compress(FORMS[name]) for name in ("clean", "json lines", "parquet")
+}
+forms = pytest.mark.parametrize("content", FORMS.values(), ids=FORMS)
+
+
+@pytest.fixture(scope="module")
+def shared_service(tmp_path_factory):
+    with running_service(data_dir=tmp_path_factory.mktemp("log")) as service:
+        yield service
+
+
+@pytest.fixture
+def service(shared_service):
+    shared_service.delete("s")
+    shared_service.ok("PUT", "s", {"clock": "event"})
+    return shared_service
+
+
+class Pipe(io.BytesIO):
+    def seekable(self):
+        return False
+
+
+def feed(monkeypatch, content):
+    pipe = Pipe(content)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(pipe)))
+    return pipe
+
+
+def check(answer):
+    assert {str(center["id"]): center["coords"] for center in answer["centers"]} == POINTS
+    assert sorted(center["expires_at"] for center in answer["centers"]) == EXPIRIES
+
+
+def events(source, **choice):
+    with EventFile(source, ColumnChoice(**choice)) as file:
+        return [event for batch in file.batches() for event in batch.events]
+
+
+@forms
+def test_data_set(content):
+    data = read_dataset(content)
+    assert dict(zip(map(str, data.ids), data.points.tolist(), strict=True)) == POINTS
+
+
+@forms
+def test_replay_from_standard_input(content, monkeypatch, capsys):
+    feed(monkeypatch, content)
+    assert main(["replay", "-", "--json", "--steps", "1"]) == 0
+    check(json.loads(capsys.readouterr().out))
+
+
+@forms
+def test_publish(content, service, tmp_path):
+    (path := tmp_path / "orders").write_bytes(content)
+    assert main(["publish", str(path), "--stream", "s", "--url", service.url]) == 0
+    check(service.centers("s"))
+
+
+@forms
+def test_upload(content, service):
+    kind = {} if content.startswith(b"PAR1") else {"content-type": "text/csv"}
+    assert service.post("s/points", content=content, headers=kind).json()["accepted"] == 2
+    check(service.centers("s"))
+
+
+def test_an_upload_names_its_columns_in_the_query(service):
+    body = b'{"key": "a", "at": 45322.5, "life": 60, "e": 1, "n": 2}'
+    query = "s/points?id=key&timestamp=at&ttl_column=life&lon=e&lat=n"
+    assert "?times=spreadsheet" in service.post(query, content=body).json()["detail"]
+    assert "?ignore= names 'z'" in service.post(f"{query}&ignore=z", content=body).json()["detail"]
+    service.post(f"{query}&times=spreadsheet", content=body).raise_for_status()
+    point = service.ok("GET", "s/points/a")
+    assert (point["coords"], point["expires_at"]) == ([1, 2], 1_706_702_460)
+
+
+def test_a_pipe_gives_events_before_it_ends(monkeypatch):
+    pipe = feed(monkeypatch, b"x\n" + b"1.000000000000\n" * 400_000)
+    with EventFile(Path("-")) as file:
+        assert next(file.batches()).events[0].coords == [1]
+    assert pipe.tell() < len(pipe.getvalue()) / 2
+
+
+def test_json_events_keep_their_types_lists_and_payloads():
+    text = b"""{"id":"7","coords":[1.5,-2e-9],"expires_at":"never","payload":"12"}
+{"stream":"t","id":7,"coords":[1.0],"expires_at":5.0,"group":"\\"a\\"","payload":{"a":[1]}}
+{"id":123456789012345678901,"lon":1.0,"lat":2.0}
+{"op":"delete","id":"7.0"}
+"""
+    assert msgspec.json.Encoder().encode_lines(events(text)) == text
+
+
+def test_a_key_that_first_comes_late_in_json_lines_takes_its_role():
+    text = b'{"id": 1, "lon": 2, "lat": 3}\n' * 50_000 + b'{"op": "delete", "id": 1}'
+    assert [event.op for event in events(text)[-2:]] == ["insert", "delete"]
+
+
+VECTORS = [[0.5, 1], [2, -3]]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        *(
+            parquet({"text": ["a", "b"], "embedding": pa.array(VECTORS, kind)}, row_group_size=1)
+            for kind in (
+                pa.list_(pa.float32()),
+                pa.list_(pa.float64(), 2),
+                pa.large_list(pa.float64()),
+            )
+        ),
+        parquet({"x": [0.5, 2], "y": [1, -3], "__index_level_0__": [5, 6]}),
+        b'id,e\n1,"[0.5, 1]"\n2,"[2, -3]"',
+        b'{"v": [0.5, 1]}\n{"v": [ 2 , -3 ]}',
+    ],
+    ids=range(6),
+)
+def test_lists_are_positions(content):
+    assert read_dataset(content).points.tolist() == VECTORS
+    assert [event.coords for event in events(content)] == VECTORS
+
+
+def test_typed_columns_become_ids_times_and_payloads():
+    columns = {"id": [7.0, None], "x": [1, 2], "payload": [{"a": "b"}, None]}
+    columns["expires_at"] = [datetime(9999, 1, 1, tzinfo=UTC), None]
+    first, second = events(parquet(columns))
+    assert (first.id, bytes(first.payload), second.id) == (7, b'{"a":"b"}', None)
+    assert datetime.fromisoformat(first.expires_at) == columns["expires_at"][0]
+
+
+LONG_TEXTS = pa.DictionaryArray.from_arrays([0] * 5000, ["a" * 100_000])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: gzip.compress(b'{"x": 1}' + b" " * (33 << 20), 1),
+        lambda: parquet({"x": pa.repeat(0, 5_000_000)}),
+        lambda: parquet({"x": [0] * 5000, "id": LONG_TEXTS}, store_schema=False),
+        lambda: parquet(
+            {"x": [0] * 5000, "payload": pa.StructArray.from_arrays([LONG_TEXTS], "a")}
+        ),
+        lambda: parquet(
+            {"x": [0] * 400, "id": ["a" * 100_000] * 400},
+            use_dictionary=False,
+            column_encoding={"id": "DELTA_BYTE_ARRAY"},
+        ),
+    ],
+    ids=["gzip", "runs", "dictionary", "nested dictionary", "prefixes"],
+)
+def test_a_small_body_cannot_stand_for_a_huge_one(make):
+    body = make()
+    assert len(body) < 1 << 20
+    with pytest.raises(FileError, match="once decoded"):
+        events(body)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (FORMS["parquet"][:-20], "not whole Parquet"),
+        (parquet({"x": [1], "when": [NOON]}), "column 'when': .* is not a finite number"),
+        (parquet({"x": [1], "about": [{"a": 1}]}), "column 'about' holds struct"),
+        (parquet({"x": [1, float("inf")]}), "row 2, column 'x': 'inf'"),
+        (parquet({"v": [[1, 2], [3, None]]}), "row 2, column 'v': '' is missing"),
+        (b'{"x": 1}\n\n{"x": \n', "row 3 .* is not one JSON object"),
+        (b'{"x": 1}\n{"x": "\xe9"}', "not UTF-8 .*line 2"),
+        (b'{"x": true}', "row 1, column 'x': 'true' is not a finite number"),
+        (b'{"x": 1, "id": [1]}', "is not a string or an integer"),
+        (b'{"v": [1]}\n{"v": 2}', "row 2, column 'v': '2' is not a list"),
+        (b'[{"x": 1},', "not one JSON array"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_typed_file_is_refused_with_its_cause(content, message):
+    for read in (events, read_dataset):
+        with pytest.raises(FileError, match=message):
+            read(content)
