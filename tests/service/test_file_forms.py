@@ -170,13 +170,14 @@ VECTORS = [[0.5, 1], [2, -3]]
         ),
         parquet({"x": [0.5, 2], "y": [1, -3], "__index_level_0__": [5, 6]}),
         b'id,e\n1,"[0.5, 1]"\n2,"[2, -3]"',
-        b'{"v": [0.5, 1]}\n{"v": [ 2 , -3 ]}',
+        b'{"v": [0.5, 1]}\n{"v": [ 2 , "-3" ]}',
     ],
     ids=range(6),
 )
-def test_lists_are_positions(content):
-    assert read_dataset(content).points.tolist() == VECTORS
-    assert [event.coords for event in events(content)] == VECTORS
+def test_lists_are_positions(content, tmp_path):
+    (path := tmp_path / "vectors").write_bytes(content)
+    assert read_dataset(path).points.tolist() == VECTORS
+    assert [event.coords for event in events(path)] == VECTORS
 
 
 def test_typed_columns_become_ids_times_and_payloads():
@@ -214,6 +215,15 @@ def test_a_small_body_cannot_stand_for_a_huge_one(make):
         events(body)
 
 
+def test_metadata_that_makes_arrow_abort_is_only_refused():
+    # A column that is stated to be required, but whose statistics count the levels of an optional.
+    body = parquet({"x": [1.0, None]})
+    damaged = body.replace(b"\x25\x02\x18\x01x", b"\x25\x00\x18\x01x")
+    assert damaged != body
+    with pytest.raises(FileError, match="not whole Parquet"):
+        events(damaged)
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -231,7 +241,8 @@ def test_a_small_body_cannot_stand_for_a_huge_one(make):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_bad_typed_file_is_refused_with_its_cause(content, message):
+def test_bad_typed_file_is_refused_with_its_cause(content, message, tmp_path):
+    (path := tmp_path / "bad").write_bytes(content)
     for read in (events, read_dataset):
         with pytest.raises(FileError, match=message):
-            read(content)
+            read(path)

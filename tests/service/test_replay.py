@@ -1,5 +1,6 @@
 """`kcenter replay`."""
 
+import io
 import json
 import re
 import sys
@@ -124,3 +125,10 @@ def test_a_plot_without_matplotlib_says_how_to_get_it(replay, monkeypatch):
 def test_the_real_files_replay_unaided(data, capsys, name, live_points):
     assert main(["replay", str(data / "streams" / f"{name}.csv.gz"), "-k", "10"]) == 0
     assert f": {live_points:,} live points" in capsys.readouterr().out
+
+
+def test_output_survives_an_ascii_terminal(tmp_path, monkeypatch):
+    (path := tmp_path / "rows.csv").write_text("id,time,x\nZürich,1,1", "utf-8")
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(out := io.BytesIO(), "ascii"))
+    assert main(["replay", str(path), "--ttl", "9"]) == 0
+    assert rb"Z\xfcrich" in out.getvalue()

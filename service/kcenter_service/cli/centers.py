@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from kcenter_service.cli.client import StreamClient
+from kcenter_service.cli.output import printing
 
 _SHOWN_COORDINATES = 4
 UNITS = {"haversine": " m", "cosine": " rad"}
@@ -60,6 +61,7 @@ def table(answer: dict[str, Any], spell_time: Callable[[float | str], str] = mom
     return aligned(rows)
 
 
+@printing()
 def run(arguments: argparse.Namespace) -> None:
     with closing(StreamClient(arguments.url, arguments.stream)) as client:
         response = client.request("GET", f"/centers?effort={arguments.effort:f}")

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib.util
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,7 @@ from kcenter_service.cli.centers import UNITS, aligned, amount, moment, printabl
 from kcenter_service.cli.columns import column_choice, print_columns, reading
 from kcenter_service.cli.errors import CommandError
 from kcenter_service.cli.history import Answer, History
+from kcenter_service.cli.output import printing
 from kcenter_service.cli.stream_flags import given_settings
 from kcenter_service.events.settings import StreamSettings
 from kcenter_service.files import EventFile, FileError
@@ -101,8 +103,8 @@ def run(arguments: argparse.Namespace) -> None:
         from kcenter_service.cli.plot import draw
 
         draw(answers, history.settings, dated, arguments.plot)
-    if arguments.json:
-        for answer in answers:
-            print(msgspec.json.encode(_describe(answer)).decode())
-    else:
-        _print_tables(answers, history.settings.metric, dated, steps=not plotting)
+    with printing():
+        if arguments.json:
+            sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(map(_describe, answers)))
+        else:
+            _print_tables(answers, history.settings.metric, dated, steps=not plotting)

@@ -57,7 +57,11 @@ class Cells(NamedTuple):
 
     def error(self, index: int, problem: str) -> FileError:
         column, row = divmod(index, len(self.rows))
-        value = "" if (cell := self.text[index].as_py()) is None else str(cell)
+        cell = self.text.slice(index, 1)
+        try:
+            value = "" if cell.null_count else str(cell[0])
+        except (OverflowError, ValueError):  # a time that Python has no date for
+            value = str(cell.type)
         return FileError(
             f"row {self.rows[row]}, column {self.names[column]!r}: {value[:60]!r} {problem}"
         )
@@ -96,7 +100,7 @@ def without(text: "pa.Array[Any]", blanks: pa.BooleanArray) -> "pa.Array[Any]":
 
 
 def is_list(array: "pa.Array[Any]") -> bool:
-    return isinstance(array, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray)
+    return type(array) in (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray)
 
 
 def _unquoted(text: str) -> str:

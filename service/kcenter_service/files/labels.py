@@ -11,6 +11,7 @@ import msgspec
 import pyarrow as pa
 
 from kcenter_service.files.cells import Cells, Form, as_list
+from kcenter_service.files.errors import FileError
 
 Label = int | str
 
@@ -88,8 +89,11 @@ def payloads(cells: Cells) -> list[Any]:
     if cells.form is not Form.TYPED or cells.text.type in _TEXT_TYPES:
         return cells.convert(_payload, msgspec.UNSET)
     encode = msgspec.json.Encoder(enc_hook=str).encode
-    values = cells.text.to_pylist()
-    return [msgspec.UNSET if value is None else msgspec.Raw(encode(value)) for value in values]
+    try:
+        values = cells.text.to_pylist()
+        return [msgspec.UNSET if value is None else msgspec.Raw(encode(value)) for value in values]
+    except (OverflowError, ValueError) as error:
+        raise FileError(f"column {cells.names[0]!r} cannot be written as JSON ({error})") from None
 
 
 def _payload(text: str) -> msgspec.Raw:

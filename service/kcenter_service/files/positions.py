@@ -53,7 +53,8 @@ def _elements(cells: Cells) -> tuple[Cells, Ints]:
     if cells.form is not Form.TYPED:
         if (odd := cells.matching(r"^[^\[]|[^\]]$")).size:
             raise cells.error(odd[0], "is not a list such as [1.5, 2], as the others are")
-        lists = pc.split_pattern(pc.utf8_slice_codeunits(cells.text, 1, -1), ",")
+        inner = pc.utf8_slice_codeunits(cells.text, 1, -1)
+        lists = pc.split_pattern(pc.replace_substring(inner, '"', ""), ",")
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
     return Cells(lists.flatten(), cells.names, cells.rows.repeat(lengths), Form.TYPED), lengths
 

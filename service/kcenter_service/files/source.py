@@ -35,7 +35,7 @@ class Source:
     """Is read once, from start to end, so that a pipe will do. `resources` closes it."""
 
     def __init__(self, origin: Path | bytes, resources: ExitStack) -> None:
-        self._is_body = isinstance(origin, bytes)
+        self.is_body = isinstance(origin, bytes)
         self._suffixes = [] if isinstance(origin, bytes) else [*map(str.lower, origin.suffixes)]
         with _explained():
             self._stored = stored = _open(origin, resources)
@@ -63,7 +63,7 @@ class Source:
 
     def check_size(self, decoded_bytes: int) -> None:
         """A body comes from a stranger, and a few bytes of it can stand for gigabytes."""
-        if self._is_body and decoded_bytes > MAX_BODY_BYTES:
+        if self.is_body and decoded_bytes > MAX_BODY_BYTES:
             raise FileError(f"the data has over {MAX_BODY_BYTES} bytes once decoded; split it")
 
     def text_blocks(self, start: int) -> Iterator[bytes]:
