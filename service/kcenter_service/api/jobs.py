@@ -12,6 +12,7 @@ from fastapi import APIRouter, HTTPException, Path, Request, Response
 from kcenter.dynamic.saved import LivePoints
 from kcenter.metrics import MetricName
 from kcenter_service.api.forwarding import pass_on
+from kcenter_service.api.uploads import FILE_TYPES, Columns, FileColumns
 from kcenter_service.api.wiring import COMPONENTS, Parts, Service, content, json_response
 from kcenter_service.cluster.replica import patiently
 from kcenter_service.events.decode import BAD_JSON
@@ -20,7 +21,7 @@ from kcenter_service.jobs.archive import ID_PATTERN, Job, Snapshot, Status
 from kcenter_service.jobs.data import Data
 from kcenter_service.jobs.fair import Fair, FairResult
 from kcenter_service.jobs.kernel import Kernel, KernelResult
-from kcenter_service.jobs.submission import Source, read_json
+from kcenter_service.jobs.submission import Source, read_file, read_json, read_options
 from kcenter_service.jobs.worker import Task
 from kcenter_service.streams.errors import Conflict
 from kcenter_service.streams.state import State
@@ -34,6 +35,7 @@ for _task in ("Fair", "Kernel"):  # a body has the fields of its task and of its
     COMPONENTS[_task]["properties"] |= COMPONENTS["Source"]["properties"]
     COMPONENTS[_task]["description"] += f" {Source.__doc__}"
 _BODY["content"]["application/json"]["example"] = {"kind": "fair", "stream": "orders", "k": 4}
+_BODY["content"] |= {kind: {} for kind in FILE_TYPES}
 
 
 class JobInfo(msgspec.Struct):
@@ -98,11 +100,29 @@ def _supplied_data(source: Source) -> Data:
     return data
 
 
-async def _queue(service: Parts, task: Task, data: Data, snapshot: Snapshot | None) -> Response:
-    with _refusing_bad_input():
-        await asyncio.to_thread(task.check, data)
-    request = archive.Request(task, len(data), service.replica.pipeline.state.wall(), snapshot)
-    job = await service.jobs.add(request, await asyncio.to_thread(data.to_bytes))
+def _file_data(task: Task, body: bytes, columns: FileColumns) -> Data:
+    with columns.reading() as choice:
+        return read_file(task, body, choice)[0]
+
+
+async def _queue_stream(service: Parts, task: Task, name: str) -> Response:
+    snapshot, metric, gather = await service.ask(name, partial(_freeze, name))
+    task.metric = task.metric or metric
+    return await _queue(service, task, partial(_live_data, gather), snapshot)
+
+
+async def _queue(
+    service: Parts, task: Task, load: Callable[[], Data], snapshot: Snapshot | None
+) -> Response:
+    def prepare() -> tuple[int, bytes]:
+        task.check(data := load())
+        return len(data), data.to_bytes()
+
+    async with service.submitting:
+        service.jobs.check_room()
+        count, stored = await asyncio.to_thread(prepare)
+        now = service.replica.pipeline.state.wall()
+        job = await service.jobs.add(archive.Request(task, count, now, snapshot), stored)
     response = json_response(_describe(service, job))
     response.status_code, response.headers["location"] = 202, f"{router.prefix}/{job.id}"
     return response
@@ -111,25 +131,24 @@ async def _queue(service: Parts, task: Task, data: Data, snapshot: Snapshot | No
 @router.post(
     "", status_code=202, responses={202: content(JobInfo)}, openapi_extra={"requestBody": _BODY}
 )
-async def submit_job(request: Request, service: Service) -> Response:
-    """Start a job on a stream's live points, or on the data given. Answers once it is durable."""
+async def submit_job(request: Request, service: Service, columns: Columns) -> Response:
+    """Start a job on a stream's live points, or on the data given. Answers once it is durable.
+
+    With a file as the body, the task's fields go in the query: `?kind=fair&k=10`.
+    """
+    options = {k: v for k, v in request.query_params.items() if k not in FileColumns.model_fields}
     async with service.intake.body(request) as body:
         with _refusing_bad_input():
-            task, source = await asyncio.to_thread(read_json, body)
-        if source.stream and (forwarded := await pass_on(service, source.stream, request, body)):
-            return forwarded
-        async with service.submitting:
-            service.jobs.check_room()
-            if source.stream is None:
-                with _refusing_bad_input():
-                    data = await asyncio.to_thread(_supplied_data, source)
-                return await _queue(service, task, data, None)
-            freezing = partial(_freeze, source.stream)
-            snapshot, metric, gather = await service.ask(source.stream, freezing)
-            task.metric = task.metric or metric
-            return await _queue(
-                service, task, await asyncio.to_thread(_live_data, gather), snapshot
-            )
+            if "kind" in options or columns.is_file(request, body):
+                task = read_options(options)
+                load = partial(_file_data, task, body, columns)
+            else:
+                task, source = await asyncio.to_thread(read_json, body)
+                if source.stream is not None:
+                    forwarded = await pass_on(service, source.stream, request, body)
+                    return forwarded or await _queue_stream(service, task, source.stream)
+                load = partial(_supplied_data, source)
+            return await _queue(service, task, load, None)
 
 
 async def jobs_at_home(service: Parts) -> list[JobInfo]:

@@ -1,14 +1,14 @@
 """Routes that write and read points."""
 
-from typing import Annotated, Literal
+import asyncio
 
 import msgspec
-from fastapi import APIRouter, HTTPException, Query, Request, Response
-from pydantic import BaseModel, Field
+from fastapi import APIRouter, HTTPException, Request, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
+from kcenter_service.api.uploads import FILE_TYPES, Columns, FileColumns
 from kcenter_service.api.wiring import Service, StreamName, content, json_response
-from kcenter_service.events.columns import EventList
+from kcenter_service.events.columns import EventList, Events
 from kcenter_service.events.decode import read_body
 from kcenter_service.events.schema import Event
 from kcenter_service.streams.errors import NotFound
@@ -22,13 +22,14 @@ class _AnyText(PathConvertor):
 register_url_convertor("text", _AnyText())
 router = APIRouter(prefix="/v1/streams/{name}/points", tags=["points"])
 
-_FILE_TYPES = ("text/csv", "text/tab-separated-values", "application/vnd.apache.parquet")
-_FILE_SIGNATURES = (b"PAR1", b"\x1f\x8b")  # Parquet and gzip, whatever the content type
 _EVENTS_BODY = content(Event | list[Event])
 _EVENTS_BODY["content"]["application/json"]["example"] = [
     {"id": "a17", "lon": -73.98, "lat": 40.75, "ttl": 600}
 ]
-_EVENTS_BODY["content"] |= {kind: {} for kind in ("application/x-ndjson", "application/vnd.apache.arrow.stream", *_FILE_TYPES)}
+_EVENTS_BODY["content"] |= {
+    kind: {}
+    for kind in ("application/x-ndjson", "application/vnd.apache.arrow.stream", *FILE_TYPES)
+}
 
 
 class Accepted(msgspec.Struct):
@@ -38,30 +39,11 @@ class Accepted(msgspec.Struct):
     expired_on_arrival: int
 
 
-class FileColumns(BaseModel):
-    """Names a file's columns, where they are not the usual ones."""
+def _read_file(body: bytes, columns: FileColumns) -> Events:
+    from kcenter_service.files import EventFile  # slow to import
 
-    coords: str | None = Field(None, description="Files: the position's columns, as a,b,c.")
-    group: str | None = Field(None, description="Files: columns to join into the group, as a,b.")
-    ignore: str | None = Field(None, description="Files: columns to leave out, as a,b.")
-    id: str | None = None
-    lon: str | None = None
-    lat: str | None = None
-    timestamp: str | None = None
-    expires_at: str | None = None
-    ttl_column: str | None = None
-    payload: str | None = None
-    times: Literal["epoch", "spreadsheet", "day-first", "month-first"] | None = None
-
-
-def _read_file(body: bytes, columns: FileColumns) -> list[Event]:
-    from kcenter_service.files import ColumnChoice, EventFile, FileError  # slow to import
-
-    try:
-        with EventFile(body, ColumnChoice.from_options(columns.model_dump())) as file:
-            return [event for batch in file.batches() for event in batch.events]
-    except FileError as error:
-        raise HTTPException(422, f"{error.for_query()}. Nothing was written") from None
+    with columns.reading() as choice, EventFile(body, choice) as file:
+        return EventList([event for batch in file.batches() for event in batch.events])
 
 
 @router.post("", responses={200: content(Accepted)}, openapi_extra={"requestBody": _EVENTS_BODY})
@@ -69,22 +51,19 @@ async def post_points(
     name: StreamName,
     request: Request,
     service: Service,
-    columns: Annotated[FileColumns, Query()],
+    columns: Columns,
 ) -> Response:
-    """Write one event, an array, JSON Lines, CSV or Parquet. Answers once durable and visible.
+    """Write one event, an array, JSON Lines, Arrow or a file. Answers once durable and visible.
 
     One bad event fails the whole request, and nothing is written.
     """
     async with service.intake.body(request) as body:
         if not body or body.isspace():
             raise HTTPException(422, "the body is empty; send an event, or an array of them")
-        is_file = (
-            request.headers.get("content-type", "").lower().startswith(_FILE_TYPES)
-            or body.startswith(_FILE_SIGNATURES)
-            or any(columns.model_dump().values())
-        )
+        is_file = columns.is_file(request, body)
+        rows = await asyncio.to_thread(_read_file, body, columns) if is_file else None
         count, expired, _ = await service.writes.publish(
-            name, lambda faults: EventList(_read_file(body, columns)) if is_file else read_body(body, faults)
+            name, lambda faults: read_body(body, faults) if rows is None else rows
         )
     return json_response(Accepted(count, expired))
 

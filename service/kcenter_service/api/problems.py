@@ -1,6 +1,7 @@
 """Errors as RFC 9457 problem details."""
 
 from http import HTTPStatus
+from typing import Any
 
 import msgspec
 from fastapi import FastAPI, Request, Response
@@ -18,17 +19,18 @@ _STATUS = {NotFound: 404, Conflict: 409, Backlog: 429, NotReady: 503, StorageUna
 
 
 class Problem(msgspec.Struct, omit_defaults=True):
-    """`row` (counted from 0) and `field` name the bad event of a request."""
+    """`row` (counted from 0), `field` and `reason` name the bad event of a request."""
 
     title: str
     status: int
     detail: str
     row: int | None = None
     field: str | None = None
+    reason: str | None = None
 
 
-def problem(status: int, detail: str, row: int | None = None, field: str | None = None) -> Response:
-    body = msgspec.json.encode(Problem(HTTPStatus(status).phrase, status, detail, row, field))
+def problem(status: int, detail: str, *event: Any) -> Response:
+    body = msgspec.json.encode(Problem(HTTPStatus(status).phrase, status, detail, *event))
     headers = {"Retry-After": "1"} if status in (429, 503) else None
     return Response(body, status, headers, MEDIA_TYPE)
 
@@ -36,8 +38,8 @@ def problem(status: int, detail: str, row: int | None = None, field: str | None 
 async def respond(request: Request, error: Exception) -> Response:
     match error:
         case BadEvent():
-            hint = "; send CSV as text/csv" if error.row == 0 and error.field is None else ""
-            return problem(422, f"{error}{hint}. Nothing was written", error.row, error.field)
+            hint = "; send CSV as text/csv" if error.row == 0 and error.fault.field is None else ""
+            return problem(422, f"{error}{hint}. Nothing was written", error.row, *error.fault)
         case LogUnavailable():
             advice = "Some events may have been written; with explicit ids it is safe to retry"
             return problem(503, f"{error}. {advice}")

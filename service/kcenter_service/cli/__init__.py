@@ -5,6 +5,7 @@ import sys
 
 from kcenter_service.cli.errors import CommandError
 from kcenter_service.cli.logs import set_up_logging
+from kcenter_service.cli.output import printing
 from kcenter_service.cli.parser import build_parser
 
 
@@ -12,7 +13,8 @@ def main(argv: list[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     set_up_logging()
     try:
-        importlib.import_module(f"{__name__}.{arguments.command}").run(arguments)
+        with printing():
+            importlib.import_module(f"{__name__}.{arguments.command}").run(arguments)
     except CommandError as error:
         print(f"kcenter: {error}", file=sys.stderr)
         return 1

@@ -10,6 +10,7 @@ import numpy as np
 from kcenter import Solution
 from kcenter.arrays import AnyArray, Floats
 from kcenter.changes import Changes
+from kcenter_service.events.columns import EventList
 from kcenter_service.events.event_clock import EventClock
 from kcenter_service.events.faults import Fault, Faults
 from kcenter_service.events.settings import StreamSettings
@@ -63,7 +64,9 @@ class History:
     def _checked(self, batch: Batch) -> list[_Columns]:
         faults, record_times = Faults(), np.full(len(batch.events), _RECORD_TIME)
         pieces = list(
-            validate_in_slices(batch.events, record_times, self.settings, _REPLAYING, faults)
+            validate_in_slices(
+                EventList(batch.events), record_times, self.settings, _REPLAYING, faults
+            )
         )
         batch.raise_first(faults)
         self.settings = pieces[-1].settings

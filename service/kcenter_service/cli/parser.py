@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 
 from kcenter_service.cli.columns import add_column_flags, add_file_argument
+from kcenter_service.cli.job_grammar import add_fair, add_kernel
 
 
 def _add_url(parser: "argparse._ActionsContainer") -> None:
@@ -126,6 +127,13 @@ def build_parser() -> argparse.ArgumentParser:
 
     _add_publish(commands.add_parser("publish", help="send a file's rows to a stream"))
     _add_replay(commands.add_parser("replay", help="cluster a file over its own time, no server"))
+    add_fair(commands.add_parser("fair", help="choose centres from a file, with quotas by group"))
+    add_kernel(commands.add_parser("kernel", help="find clusters of any shape in a file"))
+
+    check = commands.add_parser("check", help="show how a bound topic's records would be read")
+    check.add_argument("--kafka", metavar="HOST:PORT", help="default: from the config file")
+    check.add_argument("--records", type=int, default=5, metavar="N", help="default: the latest 5")
+    _add_topic(check)
 
     centers = commands.add_parser("centers", help="print a stream's centres")
     centers.add_argument("stream", metavar="NAME")

@@ -1,4 +1,4 @@
-"""Draws a replay. Needs matplotlib."""
+"""Draws a replay, or clusters. Needs matplotlib."""
 
 from pathlib import Path
 from typing import Any
@@ -8,10 +8,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from kcenter.arrays import Floats
 from kcenter_service.cli.errors import CommandError
 from kcenter_service.cli.history import Answer
 from kcenter_service.events.settings import StreamSettings
 
+_MOST_DRAWN = 20_000
 _SCALES = {"haversine": (1e-3, "km"), "cosine": (1.0, "radians")}
 
 
@@ -62,9 +64,37 @@ def _figure(answers: list[Answer], settings: StreamSettings, dated: bool) -> Fig
     return figure
 
 
-def draw(answers: list[Answer], settings: StreamSettings, dated: bool, path: Path) -> None:
+def _save(figure: Figure, path: Path) -> None:
     try:
-        with mpl.rc_context({"date.converter": "concise"}):
-            _figure(answers, settings, dated).savefig(path, dpi=110)
+        figure.savefig(path, dpi=110)
     except (OSError, ValueError) as error:
         raise CommandError(f"cannot write the plot to {path}: {error}") from None
+
+
+def draw(answers: list[Answer], settings: StreamSettings, dated: bool, path: Path) -> None:
+    with mpl.rc_context({"date.converter": "concise"}):
+        _save(_figure(answers, settings, dated), path)
+
+
+def draw_clusters(points: Floats, labels: list[int], metric: str | None, path: Path) -> None:
+    from sklearn.decomposition import PCA
+    from sklearn.preprocessing import StandardScaler
+
+    shown = np.random.default_rng(0).permutation(len(points))[:_MOST_DRAWN]
+    places, colors = np.nan_to_num(points[shown]), np.array(labels)[shown]
+    names = ("longitude", "latitude") if metric == "haversine" else ("coordinate 1", "coordinate 2")
+    if min(places.shape) > 2:
+        places = PCA(2).fit_transform(places if metric else StandardScaler().fit_transform(places))
+        names = "first principal component", "second principal component"
+    x, y, *_ = *places.T, np.zeros(len(places))
+    axes = (figure := Figure(figsize=(8, 6.5), layout="constrained")).subplots()
+    for label in np.unique(colors):
+        style: dict[str, Any] = {
+            "color": mpl.colormaps["tab20"](label * 2 % 20 + label // 10 % 2),
+            "s": 8,
+        }
+        axes.scatter(x[colors == label], y[colors == label], label=str(label), **style)
+    axes.set(xlabel=names[0], ylabel=names[1], title=f"{len(shown):,} of {len(points):,} points")
+    if colors.max() < 20:
+        figure.legend(title="cluster", loc="outside right upper", markerscale=2)
+    _save(figure, path)

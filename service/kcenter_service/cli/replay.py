@@ -1,7 +1,6 @@
 """`kcenter replay`."""
 
 import argparse
-import importlib.util
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -10,12 +9,12 @@ import msgspec
 import numpy as np
 
 from kcenter.arrays import Floats
-from kcenter_service.cli.centers import UNITS, aligned, amount, moment, printable, summary, table
 from kcenter_service.cli.columns import column_choice, print_columns, reading
 from kcenter_service.cli.errors import CommandError
 from kcenter_service.cli.history import Answer, History
-from kcenter_service.cli.output import printing
+from kcenter_service.cli.output import check_can_plot
 from kcenter_service.cli.stream_flags import given_settings
+from kcenter_service.cli.tables import UNITS, aligned, amount, moment, printable, summary, table
 from kcenter_service.events.settings import StreamSettings
 from kcenter_service.files import EventFile, FileError
 from kcenter_service.streams.views import centers_of
@@ -90,8 +89,8 @@ def _print_tables(answers: list[Answer], metric: str | None, dated: bool, steps:
 
 def run(arguments: argparse.Namespace) -> None:
     plotting = arguments.plot is not None
-    if plotting and importlib.util.find_spec("matplotlib") is None:
-        raise CommandError("--plot needs matplotlib: pip install 'kcenter-stream[plot]'")
+    if plotting:
+        check_can_plot()
     history = _read(arguments)
     usual_steps = _PLOT_STEPS if plotting else _TABLE_STEPS
     steps = usual_steps if arguments.steps is None else arguments.steps
@@ -103,8 +102,7 @@ def run(arguments: argparse.Namespace) -> None:
         from kcenter_service.cli.plot import draw
 
         draw(answers, history.settings, dated, arguments.plot)
-    with printing():
-        if arguments.json:
-            sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(map(_describe, answers)))
-        else:
-            _print_tables(answers, history.settings.metric, dated, steps=not plotting)
+    if arguments.json:
+        sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(map(_describe, answers)))
+    else:
+        _print_tables(answers, history.settings.metric, dated, steps=not plotting)

@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from contextlib import closing
 
 import httpx
+import numpy as np
 from msgspec.structs import replace
 
 from kcenter_service.cli.city import City
@@ -24,6 +25,7 @@ from kcenter_service.cli.errors import CommandError
 from kcenter_service.cli.logs import set_up_logging
 from kcenter_service.cli.targets import KafkaTarget
 from kcenter_service.events.schema import Event
+from kcenter_service.files import Batch
 from kcenter_service.settings import Settings, revealed
 
 FULL, COMPACT = "orders", "orders-compact"
@@ -83,8 +85,8 @@ def simulate(settings: Settings, url: str, seconds: float = math.inf) -> None:
             if second >= seconds:
                 break
             started = time.monotonic()
-            full.send(orders)
-            compact.send(lasting)
+            full.send(Batch(orders, np.arange(len(orders))))
+            compact.send(Batch(lasting, np.arange(len(lasting))))
             if second:  # by when the streams exist
                 _ask(service, with_job=second % _SECONDS_PER_JOB == 1)
             time.sleep(max(0, started + 1 - time.monotonic()))

@@ -6,8 +6,6 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 import msgspec
-from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from kcenter_service.cli.client import Refused, StreamClient
 from kcenter_service.cli.configuration import usable_settings
@@ -18,19 +16,11 @@ from kcenter_service.events.faults import Fault
 from kcenter_service.events.routing import pack, route, to_records
 from kcenter_service.files import Batch
 from kcenter_service.log.base import LogBroken, LogUnavailable
-from kcenter_service.log.kafka_writer import MAX_RECORD_BYTES, KafkaWriter
 from kcenter_service.settings import Settings
 
 _REQUEST_BYTES = 8 << 20
-_FRAMING_BYTES = 512  # around a value: the headers of its record and of their batch
 
 Result = TypeVar("Result")
-
-
-def _fault(problem: dict[str, Any]) -> Fault:
-    if "reason" in problem:
-        return Fault(problem.get("field"), problem["reason"])
-    return Fault(None, f"the service answered {problem['detail']!r}")
 
 
 class HttpTarget:
@@ -59,26 +49,13 @@ class HttpTarget:
             except Refused as refusal:
                 if (row := refusal.problem.get("row")) is None:
                     raise
-                raise batch.error(self.sent - before + row, _fault(refusal.problem)) from None
+                fault = Fault(refusal.problem.get("field"), refusal.problem["reason"])
+                raise batch.error(self.sent - before + row, fault) from None
             self.sent += counts["accepted"]
             self.expired += counts["expired_on_arrival"]
 
     def close(self) -> None:
         self._client.close()
-
-
-async def _record_bytes(writer: KafkaWriter) -> int:
-    """How large a record's value may be. The topic may not say, for want of a permission."""
-    resource = ConfigResource(ConfigResourceType.TOPIC, writer.topic, {"max.message.bytes": None})
-    admin = AIOKafkaAdminClient(**writer.access.options)
-    with writer.access.reaching():
-        try:
-            await admin.start()
-            (response,) = await admin.describe_configs([resource])
-        finally:
-            await admin.close()
-    limits = [int(value) - _FRAMING_BYTES for _, value, *_ in response.resources[0][-1]]
-    return min([MAX_RECORD_BYTES, *limits])
 
 
 class KafkaTarget:
@@ -89,7 +66,7 @@ class KafkaTarget:
             self._writer = settings.writer()
         self._run(self._writer.open())
         self._partitions = self._run(self._writer.partitions())
-        self._record_bytes = self._run(_record_bytes(self._writer))
+        self._record_bytes = self._writer.max_record_bytes
         self.sent = self.expired = 0
 
     def _run(self, step: Coroutine[Any, Any, Result]) -> Result:

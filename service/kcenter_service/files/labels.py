@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
+from kcenter_service.events.schema import as_payload
 from kcenter_service.files.cells import Cells, Form, as_list
 from kcenter_service.files.errors import FileError
 
@@ -87,18 +88,10 @@ def op(text: str) -> str:
 
 def payloads(cells: Cells) -> list[Any]:
     if cells.form is not Form.TYPED or cells.text.type in _TEXT_TYPES:
-        return cells.convert(_payload, msgspec.UNSET)
+        return cells.convert(as_payload, msgspec.UNSET)
     encode = msgspec.json.Encoder(enc_hook=str).encode
     try:
         values = cells.text.to_pylist()
         return [msgspec.UNSET if value is None else msgspec.Raw(encode(value)) for value in values]
     except (OverflowError, ValueError) as error:
         raise FileError(f"column {cells.names[0]!r} cannot be written as JSON ({error})") from None
-
-
-def _payload(text: str) -> msgspec.Raw:
-    """Compact JSON, since a line break would split an event sent as JSON Lines."""
-    try:
-        return msgspec.Raw(msgspec.json.format(text.encode(), indent=-1))
-    except (msgspec.DecodeError, RecursionError):
-        return msgspec.Raw(msgspec.json.encode(text))

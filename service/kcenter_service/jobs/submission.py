@@ -1,7 +1,8 @@
 """What a client sends to start a job: a task, and where its points come from."""
 
 from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -10,7 +11,12 @@ from kcenter.arrays import AnyArray
 from kcenter_service.events.control import StreamName
 from kcenter_service.events.schema import MAX_DIMENSION
 from kcenter_service.jobs.data import Data
+from kcenter_service.jobs.fair import Fair
+from kcenter_service.jobs.kernel import Kernel
 from kcenter_service.jobs.worker import Task
+
+if TYPE_CHECKING:
+    from kcenter_service.files import ColumnChoice
 
 
 class Source(msgspec.Struct):
@@ -62,3 +68,18 @@ def read_options(texts: Mapping[str, str]) -> Task:
         options["quotas"] = msgspec.json.decode(texts["quotas"])
     task: Task = msgspec.convert(options, Task, strict=False)
     return task
+
+
+def read_file(
+    task: Task, source: Path | bytes, choice: "ColumnChoice"
+) -> tuple[Data, dict[str, list[str]]]:
+    """With the columns that were taken. Longitude and latitude give the task its metric."""
+    from kcenter_service.files import FileError, read_dataset  # slow to import
+
+    dataset = read_dataset(source, choice, allow_missing=isinstance(task, Kernel))
+    if isinstance(task, Fair) and dataset.groups is None:
+        raise FileError("there is no column named group; name one with --group")
+    if dataset.geographic:
+        task.metric = task.metric or "haversine"
+    (data := Data(dataset.points, ids=dataset.ids, groups=dataset.groups)).check_labels()
+    return data, dataset.columns

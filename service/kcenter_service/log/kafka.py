@@ -22,14 +22,13 @@ from kcenter_service.log.kafka_access import stop_client
 from kcenter_service.log.kafka_fetch import Fetcher, unreadable
 from kcenter_service.log.kafka_group import Group, Membership
 from kcenter_service.log.kafka_rejected import RejectedCopies
-from kcenter_service.log.kafka_writer import MAX_RECORD_BYTES, KafkaWriter
+from kcenter_service.log.kafka_writer import KafkaWriter
 
 _PROBE_TIMEOUT_S = 10
 _SURVEY_INTERVAL_S = 1
 
 
 class KafkaLog(ConsumerRebalanceListener):  # type: ignore[misc]
-    max_record_bytes = MAX_RECORD_BYTES
     shared = True
 
     def __init__(self, writer: KafkaWriter, membership: Membership, name: str) -> None:
@@ -66,6 +65,7 @@ class KafkaLog(ConsumerRebalanceListener):  # type: ignore[misc]
                 resources.push_async_callback(stop_client, client)
                 with access.reaching():
                     await client.start()
+            self.max_record_bytes = self._writer.max_record_bytes
             self._fetcher = Fetcher(self._consumer, self.topic)
             self._group = Group(self._consumer, self._writer, self._membership)
             self._rejected = RejectedCopies(self._writer, self._group)

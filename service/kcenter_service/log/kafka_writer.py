@@ -13,7 +13,8 @@ from aiokafka.errors import TopicAlreadyExistsError, for_code
 from kcenter_service.log.base import LogBroken, Outgoing
 from kcenter_service.log.kafka_access import KafkaAccess, stop_client
 
-MAX_RECORD_BYTES = 900_000  # leaves room for headers under Kafka's default limit of 1 MiB
+_RECORD_BYTES = 900_000  # under the producer's default limit of 1 MiB, and the broker's
+_FRAMING_BYTES = 512  # around a value: the headers of its record and of their batch
 _TIMEOUT_S = 15
 # One clock must time the records, and compaction would take an insert from before its renewal.
 _EVENTS_CONFIG = {"message.timestamp.type": "LogAppendTime", "cleanup.policy": "delete"}
@@ -34,6 +35,7 @@ class KafkaWriter:
         self.access = access
         self.topic = topic
         self.rejected_topic = f"{topic}.rejected"
+        self.max_record_bytes = _RECORD_BYTES
         self._new_partitions = partitions
         self._resources = AsyncExitStack()
 
@@ -66,13 +68,17 @@ class KafkaWriter:
                     cause = message or for_code(code).__name__
                     raise LogBroken(f"cannot create the topic {name}: {cause}")
         if self.topic in existing:
-            await self._warn_of_config()
+            await self._read_config()
 
-    async def _warn_of_config(self) -> None:
-        resource = ConfigResource(ConfigResourceType.TOPIC, self.topic, _EVENTS_CONFIG)
+    async def _read_config(self) -> None:
+        """The broker may tell nothing, for want of a permission."""
+        asked = _EVENTS_CONFIG | {"max.message.bytes": None}
+        resource = ConfigResource(ConfigResourceType.TOPIC, self.topic, asked)
         (response,) = await self._admin.describe_configs([resource])
         for name, value, *_ in response.resources[0][-1]:
-            if value != (wanted := _EVENTS_CONFIG.get(name, value)):
+            if name == "max.message.bytes":
+                self.max_record_bytes = min(self.max_record_bytes, int(value) - _FRAMING_BYTES)
+            elif value != (wanted := _EVENTS_CONFIG.get(name, value)):
                 logger.warning("topic %s has %s=%s; set it to %s", self.topic, name, value, wanted)
 
     async def partitions(self, topic: str | None = None) -> list[int]:

@@ -25,4 +25,4 @@ class BadEvent(Exception):
     def __init__(self, row: int, fault: Fault) -> None:
         super().__init__(f"row {row}: {fault}")
         self.row = row
-        self.field = fault.field
+        self.fault = fault

@@ -1,0 +1,59 @@
+"""Answers as text for people."""
+
+import json
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+_SHOWN_COORDINATES = 4
+UNITS = {"haversine": " m", "cosine": " rad"}
+
+
+def moment(seconds: float | str) -> str:
+    try:
+        return f"{datetime.fromtimestamp(float(seconds), UTC):%Y-%m-%d %H:%M:%S}Z"
+    except (ValueError, OverflowError, OSError):
+        return str(seconds)
+
+
+def amount(value: float) -> str:
+    return f"{value:,.0f}" if 1e3 <= value < 1e12 else f"{value:.4g}"
+
+
+def summary(answer: dict[str, Any], metric: str | None) -> str:
+    if not answer["centers"]:
+        return "no live points"
+    count = "compact" if answer["live_points"] is None else f"{answer['live_points']:,} live points"
+    if answer["outliers"]:
+        count += f" ({len(answer['outliers'])} ignored)"
+    return f"{count}, {proof(answer['radius'], answer['lower_bound'], metric)}"
+
+
+def proof(radius: float, bound: float, metric: str | None) -> str:
+    unit, quality = UNITS.get(metric or "", ""), "the best possible"
+    if radius > bound > 0:
+        quality = f"at most {radius / bound:.2f}x the best possible (≥ {amount(bound)}{unit})"
+    return f"radius {amount(radius)}{unit}, {quality}"
+
+
+def position(coords: list[float]) -> str:
+    shown = [f"{value:.8g}" for value in coords[:_SHOWN_COORDINATES]]
+    return ", ".join(shown + ["…"] * (len(coords) > _SHOWN_COORDINATES))
+
+
+def printable(id: int | str) -> str:
+    """Or an id could drive the terminal."""
+    return str(id) if str(id).isprintable() else json.dumps(id)
+
+
+def aligned(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def table(answer: dict[str, Any], spell_time: Callable[[float | str], str] = moment) -> str:
+    rows = [["slot", "id", "size", "expires", "coords"]]
+    for center in answer["centers"]:
+        cells = str(center["slot"]), printable(center["id"]), str(center["size"] or "-")
+        rows.append([*cells, spell_time(center["expires_at"]), position(center["coords"])])
+    return aligned(rows)
