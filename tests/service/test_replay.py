@@ -110,7 +110,7 @@ def test_the_plot_is_written(replay, tmp_path, text, flags):
 
 def test_a_plot_without_matplotlib_says_how_to_get_it(replay, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    assert "kcenter-stream[plot]" in replay("", "--plot", "out.png", status=1)
+    assert "pip install matplotlib" in replay("", "--plot", "out.png", status=1)
 
 
 @pytest.mark.parametrize(

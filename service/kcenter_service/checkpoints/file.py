@@ -38,7 +38,7 @@ def write_checkpoint(image: PartitionImage) -> bytes:
 
     for arrays in _all_arrays(image):
         for name in arrays.keys() & OBJECT_COLUMNS:
-            arrays[name] = encode_objects(name, arrays[name].tolist())
+            arrays[name] = encode_objects(name, arrays[name])
     state = msgspec.Raw(msgspec.json.encode(image, enc_hook=name_of))
     manifest = np.frombuffer(msgspec.json.encode(_Manifest(FORMAT_VERSION, state)), np.uint8)
     np.savez(file := io.BytesIO(), manifest=manifest, **members)

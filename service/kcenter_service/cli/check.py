@@ -48,7 +48,7 @@ def _verdicts(binding: Binding, record: Record) -> tuple[list[str], Decoded]:
     assert isinstance(events, EventList)
     if binding.id_from_key:
         take_ids_from_keys(events.items, [record.key] * len(events), rows.tolist(), faults)
-    times, verdicts = np.full(len(events), record.timestamp / 1000), {}
+    times, verdicts = np.full(len(events), record.timestamp / 1000), dict[int, str]()
     settings = StreamSettings.model_validate(binding.settings)
     for valid in validate_in_slices(events, times, settings, EventClock(), faults):
         verdicts |= {int(index): _describe(valid, i) for i, index in enumerate(valid.indices)}

@@ -153,6 +153,7 @@ def decode_runs(
 def _arrow_runs(records: list[Record]) -> Iterator[tuple[Sequence[Record], Decoded]]:
     run: list[Record] = []
     parts: list[ArrowEvents] = []
+    size = 0
 
     def joined() -> tuple[Sequence[Record], Decoded]:
         return run, _placed(parts[0].joined(parts), Faults(), np.array(list(map(len, parts))))
@@ -163,15 +164,16 @@ def _arrow_runs(records: list[Record]) -> Iterator[tuple[Sequence[Record], Decod
             not isinstance(events, Fault)
             and events.table.schema == parts[0].table.schema
             and stream_header(record) == stream_header(run[0])
-            and sum(part.table.nbytes for part in parts) < _JOINED_BYTES
+            and size < _JOINED_BYTES
         ):
             yield joined()
-            run, parts = [], []
+            run, parts, size = [], [], 0
         if isinstance(events, Fault):
             yield [record], _placed(EventList([Event()]), Faults({0: events}), np.ones(1, np.int64))
         else:
             run.append(record)
             parts.append(events)
+            size += events.table.get_total_buffer_size()
     if parts:
         yield joined()
 
