@@ -17,7 +17,7 @@ lint: .venv/with-lint
 	$(BIN)/lint-imports
 
 bench: .venv/with-loadtest
-	for name in library quality kafka arrow interfaces memory durability fair kernel paper; do $(BIN)/python -m loadtest.$$name || exit; done
+	$(BIN)/python -m loadtest $(ARGS)
 
 chaos: .venv/with-loadtest
 	$(BIN)/python -m loadtest.chaos

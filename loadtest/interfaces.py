@@ -11,7 +11,9 @@ from functools import partial
 import httpx
 import msgspec
 import numpy as np
+import pyarrow as pa
 
+from kcenter_service.events.arrow import ArrowEvents
 from kcenter_service.events.schema import Event
 from loadtest.report import row, table, thousands
 from loadtest.service import KCENTER, cpu_seconds, running, serving
@@ -36,7 +38,12 @@ def ingest() -> None:
     ]
     bodies = [msgspec.json.encode(events[batch]) for batch in workload.batches()]
 
-    def measure(server: Callable[[str], AbstractContextManager], k: int) -> float:
+    columns = pa.Table.from_pylist([msgspec.to_builtins(event) for event in events])
+    arrow = [ArrowEvents(columns[batch]).encode() for batch in workload.batches()]
+
+    def measure(
+        server: Callable[[str], AbstractContextManager], k: int, bodies: list[bytes]
+    ) -> float:
         with tempfile.TemporaryDirectory() as folder, server(folder) as (process, client):
             client.put("s", json={"k": k, "clock": "event"}).raise_for_status()
             for number, body in enumerate(bodies):
@@ -47,11 +54,11 @@ def ingest() -> None:
             return (len(events) - 1000) / (cpu_seconds(process) - started)
 
     title = "Thousands of events per CPU-second: a POST of 1,000, then a query"
-    table(title, "k", "FastAPI, SQLite and recomputing", "kcenter", "Ratio")
+    table(title, "k", "FastAPI, SQLite and recomputing", "kcenter", "… with Arrow")
     for k in (10, 100):
-        naive = measure(partial(running, sys.executable, "-m", "loadtest.naive_service"), k)
-        ours = measure(partial(serving, "--data-dir"), k)
-        row(k, thousands(naive), thousands(ours), f"{ours / naive:.1f}x")
+        naive = measure(partial(running, sys.executable, "-m", "loadtest.naive_service"), k, bodies)
+        ours = [measure(partial(serving, "--data-dir"), k, given) for given in (bodies, arrow)]
+        row(k, thousands(naive), *(f"{thousands(rate)} ({rate / naive:.1f}x)" for rate in ours))
 
 
 def commands() -> None:
@@ -59,7 +66,7 @@ def commands() -> None:
         return lambda: subprocess.run(command, check=True, capture_output=True)
 
     def start() -> None:
-        with tempfile.TemporaryDirectory() as folder, serving("--data-dir", folder):
+        with serving():
             pass
 
     def request(client: httpx.Client, path: str) -> Callable[[], object]:
@@ -67,7 +74,7 @@ def commands() -> None:
 
     file = str(DATA / "streams" / "us_storm_sites_200k.csv.gz")
     table("Wall milliseconds", "Job", "kcenter", "Floor", "")
-    with tempfile.TemporaryDirectory() as folder, serving("--data-dir", folder) as (_, client):
+    with serving() as (_, client):
         url = str(client.base_url).removesuffix("/v1/streams/")
         jobs = {
             "`serve`, warm, until ready and stopped": (start, "import numba, fastapi"),
@@ -75,6 +82,7 @@ def commands() -> None:
                 run(*KCENTER, "publish", file, "--stream", "s", "--url", url),
                 "import pyarrow.csv, sys; pyarrow.csv.read_csv(sys.argv[1]).to_pylist()",
             ),
+            "`--help`": (run(*KCENTER, "--help"), "import argparse"),
             "`centers`": (run(*KCENTER, "centers", "s", "--url", url), "import httpx"),
         }
         for name, (job, code) in jobs.items():

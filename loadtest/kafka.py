@@ -6,8 +6,10 @@ that its start-up is not counted and it does not share the cores with the produc
 
 import asyncio
 import os
+import subprocess
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -46,18 +48,27 @@ def produce(servers: str, topic: str, name: Callable[[int], int | str]) -> None:
     producer.flush()
 
 
-async def bare_loop(servers: str, topic: str, offsets: dict[str, int]) -> tuple[float, float]:
-    """CPU and wall seconds."""
+async def bare_loop(servers: str, topic: str, offsets: dict[str, int]) -> float:
+    """CPU seconds."""
     decode, count = msgspec.json.Decoder(BareEvent).decode, 0
     async with AIOKafkaConsumer(bootstrap_servers=servers) as consumer:
         consumer.assign([TopicPartition(topic, int(partition)) for partition in offsets])
         for partition, offset in offsets.items():
             consumer.seek(TopicPartition(topic, int(partition)), offset)
-        cpu, wall = time.process_time(), time.perf_counter()
+        cpu = time.process_time()
         while count < EVENTS:
             for records in (await consumer.getmany(timeout_ms=250, max_records=2000)).values():
                 count += len([decode(record.value) for record in records])
-        return time.process_time() - cpu, time.perf_counter() - wall
+        return time.process_time() - cpu
+
+
+def quix_rate(servers: str, topic: str, k: int) -> float:
+    """0 unless `QUIX_PYTHON` names an interpreter that has quixstreams, numpy and fpsample."""
+    if not (python := os.environ.get("QUIX_PYTHON")):
+        return 0.0
+    script, count = Path(__file__).with_name("quix_application.py"), EVENTS // 4
+    command = [python, "-P", script, servers, topic, str(k), str(count)]
+    return count / float(subprocess.run(command, check=True, capture_output=True).stdout)
 
 
 def measure(servers: str, topic: str, k: int, name: Callable[[int], int | str]) -> list[str]:
@@ -71,18 +82,20 @@ def measure(servers: str, topic: str, k: int, name: Callable[[int], int | str]) 
         try:
             produce(servers, topic, name)
             bare = min(asyncio.run(bare_loop(servers, topic, offsets)) for _ in range(2))
-            cpu, wall = cpu_seconds(process), time.perf_counter()
+            cpu = cpu_seconds(process)
         finally:
             process.resume()
         wait_for_offsets(client, "s", sum(offsets.values()) + EVENTS)
-        ours = cpu_seconds(process) - cpu, time.perf_counter() - wall
-    rates = thousands(EVENTS / bare[0]), thousands(EVENTS / ours[0])
-    return [*rates, f"{bare[0] / ours[0]:.0%}", f"{bare[1] / ours[1]:.0%}"]
+        ours = cpu_seconds(process) - cpu
+    rates = thousands(EVENTS / bare), thousands(EVENTS / ours)
+    quix = quix_rate(servers, topic, k)
+    lead = f"{EVENTS / ours / quix:.1f}x" if quix else "n/a"
+    return [thousands(quix), *rates, f"{bare / ours:.0%}", lead]
 
 
 def main() -> None:
     title = "Thousands of events per CPU-second, with ten queries a second"
-    table(title, "Ids", "k", "Bare loop", "kcenter", "Share", "Share by wall time")
+    table(title, "Ids", "k", "Quix", "Bare loop", "kcenter", "Of the bare loop", "Against Quix")
     with running_broker() as broker:
         for ids, name in {"integers": int, "strings": "order-{}".format}.items():
             for k in (10, 100):

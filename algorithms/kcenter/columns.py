@@ -10,6 +10,7 @@ from kcenter.arrays import AnyArray, Floats, Indices, Ints
 from kcenter.metrics import Metric
 
 _OBJECT_OVERHEAD_BYTES = 40
+_CACHED_BYTES = 1 << 18
 
 
 class Columns(dict[str, AnyArray]):
@@ -55,19 +56,25 @@ class Columns(dict[str, AnyArray]):
             self[f"{name}_bytes"][rows] = sizes
             self._object_bytes += int(sizes.sum())
 
-    def keep(self, kept: Indices | Ints, capacity: int, in_place: bool = True) -> None:
-        """Move the kept rows to the front, and drop the rest."""
-        self._object_bytes = 0
-        for name, column in self.items():
-            values = column.take(kept, axis=0)
-            if len(column) != capacity or not in_place:
-                column = self[name] = np.empty((capacity, *column.shape[1:]), column.dtype)
-            elif column.dtype == object:
-                column[len(kept) :] = None
-            column[: len(kept)] = values
+    def keep(self, kept: Indices | Ints, capacity: int, in_place: bool = False) -> None:
+        """Move the kept rows to the front, and drop the rest. In place, they must ascend."""
+        self._object_bytes, count = 0, len(kept)
+        for name, old in self.items():
+            column = old
+            if len(old) != capacity or not in_place:
+                column = self[name] = np.empty((capacity, *old.shape[1:]), old.dtype)
+                old.take(kept, axis=0, out=column[:count], mode="clip")
+            else:
+                step = max(1, _CACHED_BYTES // old.strides[0])
+                for start in range(0, count, step):
+                    column[start : min(count, start + step)] = old.take(
+                        kept[start : start + step], 0
+                    )
+                if column.dtype == object:
+                    column[count:] = None
             if name.endswith("_bytes"):
-                column[len(kept) :] = 0
-                self._object_bytes += int(values.sum())
+                column[count:] = 0
+                self._object_bytes += int(column[:count].sum())
 
     def coords(self, rows: Indices | Ints) -> Floats:
         return self["coords" if self._metric.spherical else "vectors"].take(rows, axis=0)

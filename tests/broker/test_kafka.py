@@ -5,12 +5,17 @@ import gzip
 import json
 import shutil
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
 from confluent_kafka.admin import NewPartitions, NewTopic
 
 from kcenter_service.cli import main
+from kcenter_service.cluster import recent
+from kcenter_service.log import kafka_fetch
+from kcenter_service.streams import pipeline
 from tests import oracle
 from tests.broker.topic import Topic, order
 from tests.conftest import need
@@ -174,3 +179,44 @@ def test_partitions_that_inferred_different_shapes_give_409(kafka, broker):
         service.ok("DELETE", "orders")
         service.publish("orders", order(2))
         assert service.live_ids("orders") == {2}
+
+
+def test_a_pause_in_ingest_gives_the_last_answer_but_never_one_from_before_a_write(
+    kafka, monkeypatch
+):
+    monkeypatch.setattr(recent, "_FRESH_S", 60)
+    topic, release = Topic(kafka), threading.Event()
+    with running_service(**kafka) as service, ThreadPoolExecutor(1) as pool:
+        ingest, apply = service.server.pipeline, pipeline.apply_batch
+
+        def stall(id):
+            release.clear()
+            monkeypatch.setattr(pipeline, "apply_batch", lambda *a: release.wait() and apply(*a))
+            topic.send(order(id))
+            eventually(lambda: ingest.applying)
+
+        try:
+            service.publish("orders", order(1))
+            assert service.live_ids("orders") == {1}
+            stall(2)
+            answer = service.centers("orders")
+            assert (answer["live_points"], answer["catching_up"]) == (1, True)
+            release.set()
+            service.publish("orders", order(3))
+            stall(4)
+            asking = pool.submit(service.live_ids, "orders")
+            assert not wait([asking], 0.2).done
+        finally:
+            release.set()
+        assert {1, 3} <= asking.result()
+
+
+def test_a_backlog_of_many_streams_is_read_in_larger_batches_and_whole(kafka, monkeypatch):
+    monkeypatch.setattr(kafka_fetch, "_BATCH_RECORDS", 50)
+    with running_service(**kafka):
+        pass
+    Topic(kafka).send(*(order(n // 20, stream=f"s{n % 20}") for n in range(3000)))
+    with running_service(**kafka) as service:
+        assert {service.centers(f"s{n}")["live_points"] for n in range(20)} == {150}
+        assert service.metric("kcenter_events_total", outcome="inserted") == 3000
+        assert service.server.pipeline.state.stream_visits < 600

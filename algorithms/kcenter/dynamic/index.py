@@ -45,11 +45,15 @@ class Appended(NamedTuple):
 
 
 @inlined
-def _bucket(index: IdIndex, ids: PackedIds, i: int, source: int) -> int:
-    mixed = np.uint64(ids.keys[i] ^ index.seed ^ (source << 40)) * np.uint64(0x9E3779B97F4A7C15)
+def _first_bucket(index: IdIndex, key: int, source: int) -> int:
+    mixed = np.uint64(key ^ index.seed ^ (source << 40)) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
-    mask = len(index.table) - 1
-    bucket = int(np.int64(mixed >> np.uint64(32))) & mask
+    return int(np.int64(mixed >> np.uint64(32))) & (len(index.table) - 1)
+
+
+@inlined
+def _bucket(index: IdIndex, ids: PackedIds, i: int, source: int) -> int:
+    bucket, mask = _first_bucket(index, ids.keys[i], source), len(index.table) - 1
     while True:
         row = index.table[bucket]
         if row == NO_ROW or (same_id(index.ids, row, ids, i) and index.sources[row] == source):
@@ -66,8 +70,12 @@ def find_live_rows(rows: Rows, index: IdIndex, ids: PackedIds, source: int, foun
 
 @kernel
 def index_all_rows(rows: Rows, index: IdIndex, queue: ExpiryQueue) -> None:
+    """A compaction keeps one row of each id, so none need be compared."""
     for row in range(rows.tally[ROW_COUNT]):
-        index.table[_bucket(index, index.ids, row, index.sources[row])] = row
+        bucket = _first_bucket(index, index.ids.keys[row], index.sources[row])
+        while index.table[bucket] != NO_ROW:
+            bucket = (bucket + 1) & (len(index.table) - 1)
+        index.table[bucket] = row
         if rows.state[row] == LIVE:
             schedule(queue, row, rows.expires_at[row])
 

@@ -29,7 +29,7 @@ from kcenter.guesses import ZERO, Guesses
 from kcenter.metrics import ROUNDING_MARGIN, Metric
 from kcenter.scan import new_tile
 
-_MOST_LEVELS = 6
+_MOST_LEVELS = 4
 # Past this factor from the last answer, a farthest-first estimate is cheaper than galloping on.
 _GALLOP_FACTOR = 1.5
 

@@ -40,7 +40,8 @@ from kcenter.inputs import checked_ids
 from kcenter.metrics import Metric
 
 _LEAST_CAPACITY = 256
-_HEADROOM = 1.5
+_HEADROOM = 1.45
+_GROWTH = 1.15
 # What a renewed point takes over from its earlier row.
 _INHERITED = (
     "vectors", "coords", "sent_as_text", "groups", "groups_bytes", "payloads", "payloads_bytes"
@@ -85,7 +86,6 @@ class PointStore:
             sources=np.int32,
             keys=np.int64,
             sent_as_text=np.bool_,
-            text_ends=np.int64,
         )
         self._lay_out(Compaction(np.empty(0, np.int64), _LEAST_CAPACITY))
 
@@ -127,7 +127,10 @@ class PointStore:
         columns["timestamps"][rows] = changes.timestamps
         columns["sources"][rows] = changes.source
         columns["keys"][rows], columns["sent_as_text"][rows] = ids.keys, ids.sent_as_text
-        columns["text_ends"][rows] = self._id_bytes + ids.text_ends
+        if len(ids.text) and "text_ends" not in columns:
+            columns["text_ends"] = self._index.ids.text_ends
+        if "text_ends" in columns:
+            columns["text_ends"][rows] = self._id_bytes + ids.text_ends
         start, self._id_bytes = self._id_bytes, self._id_bytes + len(ids.text)
         if self._id_bytes > len(self._id_text):
             self._resize_id_text()
@@ -152,7 +155,7 @@ class PointStore:
     def shrink(self, now: float) -> None:
         """When memory is short, clear away sooner and keep no more room than a fresh store has."""
         if self._garbage(now) > 0.1 * self.row_count:
-            self._compact(now, room=0, slack=1.2)
+            self._compact(now, room=0, slack=_GROWTH)
 
     def _garbage(self, now: float) -> int:
         released = self._held_rows and min(self._holds.values(), default=now) >= self._held_until
@@ -197,10 +200,10 @@ class PointStore:
         needed = max(_LEAST_CAPACITY, int(_HEADROOM * len(kept)) + room)
         capacity = self.columns.capacity
         if not needed <= capacity <= slack * needed:
-            capacity = -(-int(1.2 * needed) // FAN_OUT) * FAN_OUT
+            capacity = -(-int(_GROWTH * needed) // FAN_OUT) * FAN_OUT
         compaction = Compaction(kept, capacity)
         self._before_compaction(compaction)
-        if self._lent:
+        if self._lent and "text_ends" in self.columns:
             self._id_text = np.empty_like(self._id_text)
             self.columns["text_ends"] = self.columns["text_ends"].copy()
         if self._id_bytes:
@@ -227,10 +230,10 @@ class PointStore:
             columns["vectors"], columns["expires_at"], columns["state"], departures, scratch,
             self._tally,
         )  # fmt: skip
-        table = np.full(1 << (2 * capacity).bit_length(), NO_ROW, np.int32)
-        ids = PackedIds(
-            columns["keys"], columns["sent_as_text"], columns["text_ends"], self._id_text
-        )
+        table = np.full(1 << (3 * capacity // 2).bit_length(), NO_ROW, np.int32)
+        # Until an id has text, these zeros are never written, and so take no memory.
+        ends = columns["text_ends"] if "text_ends" in columns else np.zeros(capacity, np.int64)
+        ids = PackedIds(columns["keys"], columns["sent_as_text"], ends, self._id_text)
         self._index = IdIndex(ids, columns["sources"], columns["timestamps"], table, self.seed)
         self._queue = new_expiry_queue(capacity)
 

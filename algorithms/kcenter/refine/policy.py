@@ -39,6 +39,7 @@ _FIRST_RETREAT = 0.05
 # In searches: what the first answer is given, and the most that may be saved or owed.
 _FIRST_CREDIT, _MOST_CREDIT = 12, 20
 _SMALL_STREAM = 500
+_SEARCHES_PER_TURNOVER = 28  # a large live set changes too slowly to repay more
 
 # Entries of `Policy.ledger`. Radii are lengths.
 CREDIT, LEVEL, PUBLISHED_RADIUS, DEPARTURES, RENEWALS, FAILURES, CREDITED_AT = range(7)
@@ -159,7 +160,8 @@ def catch_up(
         replace_gone(metric, clusters, rows, limit, search.sites, search.scores[0])
     opened = fill_vacant(metric, clusters, rows, worst)
     # About what the ladder spends on a row, which keeps the two in proportion.
-    ledger[CREDIT] += (35 + 0.7 * k) * max(arrivals, departures)
+    enough = _SEARCHES_PER_TURNOVER * _steps_per_search(metric, rows, k) / rows.tally[LIVE_COUNT]
+    ledger[CREDIT] += min(35 + 0.7 * k, enough) * max(arrivals, departures)
     # A stream that starts with a few points is given its first credit again as it fills.
     new, live = ledger[CREDITED_AT] == 0, rows.tally[LIVE_COUNT]
     if ledger[CREDITED_AT] < min(_SMALL_STREAM, live / 4):

@@ -77,18 +77,15 @@ async def get_centers(
 
     With `effort`, the best answer found in that time. The stream's own centres do not move.
     """
-    started = time.perf_counter()
-
-    def ask(state: State) -> Answer:
-        answer = state.answer(name)
-        state.metrics.query_seconds.labels(name).observe(time.perf_counter() - started)
-        return answer
-
+    started, replica = time.perf_counter(), service.replica_of(name)
     if effort:
         answer = await _best_answer(service, name, min(effort, MAX_EFFORT_S))
+        catching_up = replica.catching_up
     else:
-        answer = await service.ask(name, ask)
-    body = describe(answer, service.replica_of(name).catching_up)
+        answer, catching_up = await replica.answer(name)
+        seconds = time.perf_counter() - started
+        replica.pipeline.state.metrics.query_seconds.labels(name).observe(seconds)
+    body = describe(answer, catching_up)
     if format == "geojson":
         geojson = as_geojson(body, answer.settings.dimension)
         return json_response(geojson, media_type="application/geo+json")

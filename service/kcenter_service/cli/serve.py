@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import gc
 import signal
+import sys
 
 from kcenter_service.api.server import Server, listen
 from kcenter_service.cli.configuration import load_settings, usable_settings
@@ -40,6 +41,7 @@ def run_until_signalled(server: Server) -> None:
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
+    sys.setswitchinterval(0.001)  # the default lets the writer thread keep a query waiting for 5 ms
     gc.freeze()
     gc.set_threshold(_GC_THRESHOLD)
     try:

@@ -3,17 +3,18 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
 from kcenter_service.cluster.mirror import Mirror
 from kcenter_service.cluster.peers import Peers
+from kcenter_service.cluster.recent import RecentAnswers
 from kcenter_service.streams.errors import NotReady
 from kcenter_service.streams.homes import Homes, home_partition
 from kcenter_service.streams.ownership import Ownership
 from kcenter_service.streams.pipeline import Pipeline
-from kcenter_service.streams.state import State
+from kcenter_service.streams.state import Answer, State
 
 PATIENCE_S = 2.0
 _RETRY_S = 0.05
@@ -41,6 +42,7 @@ class Replica:
     ownership: Ownership
     peers: Peers
     mirror: Mirror
+    recent: RecentAnswers = field(default_factory=RecentAnswers)
 
     async def home_of(self, name: str) -> str | None:
         """Another replica's URL, or None for this one."""
@@ -69,6 +71,16 @@ class Replica:
         """About one stream, or about all that are at home here. It runs between two batches."""
         await patiently(partial(self._become_whole, name))
         return await self.pipeline.on_writer(partial(question, self.pipeline.state))
+
+    async def answer(self, name: str) -> tuple[Answer, bool]:
+        """With whether the log held more. Among replicas it is always taken afresh."""
+
+        def ingesting() -> bool:
+            alone = self.ownership.ready.is_set() and not self.mirror.partitions
+            return alone and self.pipeline.applying and self.pipeline.log.may_answer
+
+        answer, earlier = await self.recent.answer(name, partial(self.ask, name), ingesting)
+        return answer, earlier or self.catching_up
 
     async def from_every_home(
         self, route: str, here: Callable[[], Awaitable[list[Result]]], kind: type[Result]

@@ -76,6 +76,7 @@ class Writes:
                     await self._replica.applied(offsets)
         finally:
             del receipts[token]
+            self._replica.recent.forget()
         if len(receipt) < len(records):
             raise NotReady("the write is in the log, but has not been seen applied")
         return receipt

@@ -11,7 +11,7 @@ from aiokafka.errors import IllegalStateError, KafkaError, OffsetOutOfRangeError
 
 from kcenter_service.log.base import Batch, LogBroken
 
-_BATCH_RECORDS = 10_000
+_BATCH_RECORDS = 4_000  # unpacking them holds up the event loop
 _CREATE_TIME = 0  # a record's `timestamp_type`
 
 Fetched = dict[TopicPartition, list[ConsumerRecord]]

@@ -107,7 +107,7 @@ class Metrics:
         self._checkpoint_bytes.labels(topic, partition).set(size)
         self._checkpoint_seconds.observe(seconds)
 
-    def count(self, stream: str, outcomes: Tally[str]) -> None:
+    def count(self, stream: str, outcomes: dict[str, int]) -> None:
         for outcome, count in outcomes.items():
             self._events.labels(stream, outcome).inc(count)
 

@@ -18,6 +18,10 @@ from kcenter_service.streams.applier import apply_batch, before_new_points
 from kcenter_service.streams.memory import Pressure
 from kcenter_service.streams.state import State
 
+# Each stream in a batch has a fixed cost of about this many records, so many need larger batches.
+_RECORDS_PER_VISIT = 100
+_MOST_READS = 40
+
 Result = TypeVar("Result")
 logger = logging.getLogger(__name__)
 
@@ -27,6 +31,7 @@ class Pipeline:
         self.log = log
         self.state = state
         self._writer = writer
+        self.applying = False
         self._progress = asyncio.Event()
         # A batch is applied only if its partition has not been paused since it was read.
         self._resumed: dict[int, object] = {}
@@ -85,12 +90,33 @@ class Pipeline:
         self._progress = asyncio.Event()
 
     async def consume(self) -> None:
+        wanted = 0
         while True:
             while self._held_back and self.state.memory.pressure < Pressure.FULL:
                 self.resume(*self._held_back.popitem())
-            batches, resumed = await self.log.read(), dict(self._resumed)
-            for batch in batches:
-                await self._apply(batch, resumed.get(batch.partition, False))
+            batches, before = await self._read(wanted), self.state.stream_visits
+            self.applying = bool(batches)
+            for batch, read_after in batches:
+                await self._apply(batch, read_after)
+            self.applying = False
+            spare_visits = self.state.stream_visits - before - len(batches)
+            wanted = _RECORDS_PER_VISIT * spare_visits * self.log.shared
+
+    async def _read(self, wanted: int) -> list[tuple[Batch, object]]:
+        """While there is a backlog, go on until there are so many records."""
+        held: dict[int, tuple[Batch, object]] = {}
+        for _ in range(_MOST_READS):
+            for batch in (read := await self.log.read()):
+                resumed = self._resumed.get(batch.partition, False)
+                earlier, read_after = held.get(batch.partition, (batch, None))
+                if read_after is resumed:
+                    batch = batch._replace(records=[*earlier.records, *batch.records])
+                held[batch.partition] = batch, resumed
+            ends, batches = self.log.end_offsets, [batch for batch, _ in held.values()]
+            behind = any(batch.next_offset < ends.get(batch.partition, 0) for batch in batches)
+            if not (read and behind) or sum(len(batch.records) for batch in batches) >= wanted:
+                break
+        return list(held.values())
 
     async def _apply(self, batch: Batch, read_after: object) -> None:
         taken, partition = batch, batch.partition

@@ -3,7 +3,6 @@
 import functools
 import math
 import time
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -54,8 +53,9 @@ def reject(
     return record.offset, copy_of(rejection, record.key, text)
 
 
-def _tally(outcomes: Codes) -> Counter[str]:
-    return +Counter(dict(zip(_OUTCOMES, np.bincount(outcomes).tolist(), strict=False)))
+def _tally(outcomes: Codes) -> dict[str, int]:
+    counts = zip(_OUTCOMES, np.bincount(outcomes).tolist(), strict=False)
+    return {outcome: count for outcome, count in counts if count}
 
 
 class Run:
@@ -87,14 +87,16 @@ class Run:
         decoding = (time.perf_counter() - began_decoding) / max(1, len(self._events))
         for name, indices in self._events.by_stream(DEFAULT_STREAM).items():
             started, chosen = time.perf_counter(), _as_array(indices)
+            self._state.stream_visits += 1
             own = self._apply_stream(name, indices, chosen)
             faults = {indices[i]: own[i] for i in sorted(own)}
-            copies += self._reject(name, faults)
+            copies += self._reject(name, faults) if faults else ()
             all_faults |= faults
             # Names that were only ever rejected get no series of their own: they have no bound.
             known = name in self._state.streams
             self._state.metrics.count(name if known else "", _tally(self._outcomes[chosen]))
-            self._state.metrics.rejected(name if known else "", faults.values())
+            if faults:
+                self._state.metrics.rejected(name if known else "", faults.values())
             if known:
                 seconds = time.perf_counter() - started + decoding * len(indices)
                 self._state.metrics.applied(name, len(indices), seconds)
@@ -106,7 +108,7 @@ class Run:
             outcomes = self._outcomes[events]
             rejected = events.start + np.flatnonzero(outcomes == _REJECTED)
             fault = str(all_faults[rejected[0]]) if len(rejected) else None
-            applied = Applied(token, offset, dict(_tally(outcomes)), fault)
+            applied = Applied(token, offset, _tally(outcomes), fault)
             self._state.acknowledge(self._partition, applied)
         return copies
 

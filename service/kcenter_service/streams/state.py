@@ -67,6 +67,7 @@ class State:
         self.receipts: dict[bytes, Receipt] = {}
         self.rejections = Rejections()
         self.journal = Journal()
+        self.stream_visits = 0
         self._latest_wall = -math.inf
 
     def wall(self) -> float:

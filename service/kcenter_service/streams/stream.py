@@ -37,6 +37,7 @@ class Stream:
         self.feed = Feed()
         # More than one only if partitions disagree on the shape.
         self._models: dict[Shape, StreamingKCenter] = {}
+        self._tuned_to: dict[int, object] = {}
         self._unseated = False
 
     @property
@@ -89,7 +90,11 @@ class Stream:
 
     def configure(self, partition: int, part: Part) -> None:
         self.parts[partition] = part
-        self._retune()
+        if self._tuned_to.get(partition) != (
+            tuning := (part.settings, part.revision, part.has_points)
+        ):
+            self._tuned_to[partition] = tuning
+            self._retune()
 
     def _retune(self) -> None:
         settings = self.summary.settings
@@ -100,6 +105,7 @@ class Stream:
 
     def drop(self, partition: int) -> None:
         part = self.parts.pop(partition, None)
+        self._tuned_to.clear()
         if part is None or not part.has_points or (shape := part.settings.shape) is None:
             return
         self._unseated = True

@@ -1,0 +1,12 @@
+"""`python -m loadtest [PART…]`: every table in the docs, each part in a process of its own."""
+
+import subprocess
+import sys
+
+PARTS = [
+    "matrix", "library", "quality", "scaling", "memory", "kafka", "arrow", "latency", "durability",
+    "interfaces", "fair", "kernel", "jobs", "paper",
+]  # fmt: skip
+
+for part in sys.argv[1:] or PARTS:
+    subprocess.run([sys.executable, "-m", f"loadtest.{part}"], check=True)

@@ -1,0 +1,61 @@
+"""Lets frequent queries be answered while the writer thread is held up by ingest.
+
+A large stream now and then takes tens of milliseconds to compact or to rebuild a level. A query
+that meets such a pause gets the last answer instead, if that is fresh and no request has written
+since. Like any answer it names its own time and offsets.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from kcenter_service.streams.state import Answer, State
+
+_PATIENCE_S = 0.002
+_FRESH_S = 0.15
+_MOST_KEPT = 100
+
+Ask = Callable[[Callable[[State], Answer]], Coroutine[Any, Any, Answer]]
+
+
+class RecentAnswers:
+    def __init__(self) -> None:
+        self._latest: dict[str, tuple[float, Answer]] = {}
+        self._under_way: dict[str, asyncio.Task[Answer]] = {}
+
+    def forget(self) -> None:
+        self._latest.clear()
+
+    def _fresh(self, name: str) -> Answer | None:
+        taken_at, answer = self._latest.get(name, (0.0, None))
+        return answer if time.monotonic() - taken_at < _FRESH_S else None
+
+    async def answer(
+        self, name: str, ask: Ask, ingesting: Callable[[], bool]
+    ) -> tuple[Answer, bool]:
+        """The second part is true if it is an earlier answer."""
+
+        def take(state: State) -> Answer:
+            answer = state.answer(name)
+            # On the writer thread, so that it comes before any later write is acknowledged.
+            if len(self._latest) >= _MOST_KEPT:
+                self.forget()
+            self._latest[name] = time.monotonic(), answer
+            return answer
+
+        if not (ingesting() and self._fresh(name)):
+            return await ask(take), False
+        if name not in self._under_way:
+            task = self._under_way[name] = asyncio.create_task(ask(take))
+            task.add_done_callback(lambda _: self._finish(name))
+            if (await asyncio.wait([task], timeout=_PATIENCE_S))[0]:
+                return task.result(), False
+        if (earlier := self._fresh(name)) is not None:
+            return earlier, True
+        return await ask(take), False
+
+    def _finish(self, name: str) -> None:
+        task = self._under_way.pop(name)
+        if not task.cancelled() and task.exception():
+            self._latest.pop(name, None)
