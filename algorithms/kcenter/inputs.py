@@ -63,6 +63,9 @@ def _rows(points: Any) -> ArrayLike:
 
 
 def checked_points(points: ArrayLike, metric: Metric, dimension: int | None) -> Floats:
+    first = str(next(iter(getattr(points, "columns", ())), "")).lower()
+    if metric.name == "haversine" and first in ("lat", "latitude"):
+        raise ValueError("points has latitude first, but the order is longitude, latitude")
     array = _floats("points", _rows(points))
     if array.ndim in (1, 2) and len(array) == 0:
         return np.empty((0, dimension or 2))

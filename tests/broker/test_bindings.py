@@ -156,6 +156,8 @@ def test_check_shows_how_records_are_understood_and_changes_nothing(foreign, bro
         ('geojson = "pickup"', "", "needs lon and lat, or coords, or geojson"),
         ("ttl = 600", "", "points need an expiry"),
         ("order.status = cancelled", "cancelled", "PATH = VALUE"),
+        ("order.status = cancelled", "order.n >= 1", "PATH = VALUE"),
+        ("order.status = cancelled", "a = 1 and b = 2", "as a list"),
         ('stream = "rome"', 'stream = "open"', "two bindings name one stream"),
         ("-theirs", "-absent", "there is no topic"),
     ],

@@ -186,3 +186,18 @@ def test_a_broker_outage_refuses_writes_and_loses_nothing(monkeypatch, tmp_path)
         assert service.live_ids("orders") == {1, 2}
         broker.kill()  # and the service can still stop, with a checkpoint
     assert len(list(tmp_path.rglob("*.npz"))) >= 4
+
+
+def test_a_topic_that_is_made_again_under_a_stalled_reader_is_noticed(kafka, broker):
+    name = kafka["topic"]
+    with running_process(**kafka | {"partitions": 1, "session_timeout": 30}) as service:
+        service.publish("orders", order(1))
+        service.freeze()
+        broker.admin.delete_topics([name])[name].result()
+        eventually(lambda: not broker.admin.create_topics([NewTopic(name, 1)])[name].exception())
+        Topic(kafka).send(*map(order, range(20)))
+        service.thaw()
+        eventually(lambda: "truncated or replaced" in service.problem("orders/centers"))
+        service.terminate()
+    with running_service(ready=False, **kafka) as service:
+        eventually(lambda: "truncated or replaced" in service.problem("orders/centers"))

@@ -172,3 +172,15 @@ def test_added_partitions_and_idle_replicas(kafka, broker):
 def test_an_owner_outside_the_allowed_peers_is_never_called(kafka):
     with replicas(2, peers="10.1.0.0/16,*.kcenter.svc", **kafka) as (first, _):
         assert "not in `peers`" in first.problem("s/centers")
+
+
+def test_a_forwarded_feed_ends_when_its_home_freezes(kafka):
+    with running_service(**kafka) as near, running_process(**kafka) as far:
+        eventually(lambda: len(near.server.replica.ownership.owned or ()) == 2)
+        name = next(name for name in NAMES if name not in near.server.replica.ownership.homes)
+        eventually(lambda: near.put(name).is_success)
+        with near.stream("GET", f"{name}/changes", timeout=20) as feed:
+            lines = feed.iter_lines()
+            assert next(lines) == "event: snapshot"
+            far.freeze()
+            assert "event: change" not in list(lines)

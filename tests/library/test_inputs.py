@@ -89,3 +89,9 @@ def test_dates_may_stand_beside_never():
 def test_what_is_no_coordinate_or_time_is_refused(kind, given, message):
     with pytest.raises(ValueError, match=message):
         solved(kind, **given)
+
+
+def test_a_frame_with_latitude_first_is_refused():
+    frame = pd.DataFrame({"Lat": [40.7], "lon": [-74]})
+    with pytest.raises(ValueError, match="latitude first"):
+        DynamicKCenter(1, metric="haversine").insert(frame, 9)

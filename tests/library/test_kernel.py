@@ -1,6 +1,9 @@
 """`GranularBallMKKM` as its callers see it: the contract, options, limits and bad input."""
 
+import os
 import pickle
+import subprocess
+import sys
 import tracemalloc
 from dataclasses import replace
 
@@ -9,7 +12,6 @@ import pytest
 from scipy import sparse
 from sklearn.datasets import make_blobs
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from kcenter.kernel import PRESETS, GranularBallMKKM, KernelClusteringWarning, alternation, memory
 from kcenter.kernel.neighbors import NeighborIndex
@@ -38,11 +40,19 @@ def peak_mb(action):
         tracemalloc.stop()
 
 
-@parametrize_with_checks(
-    [GranularBallMKKM(), GranularBallMKKM(3, preset="paper"), GranularBallMKKM(metric="manhattan")]
-)
-def test_scikit_learn_estimator_checks(estimator, check):
-    check(estimator)
+def test_scikit_learn_estimator_checks():
+    """In a process of their own, since one of them needs a mode that SciPy reads on import."""
+    code = """
+from sklearn.utils.estimator_checks import check_estimator
+from kcenter import GranularBallMKKM as Model
+for model in (Model(), Model(3, preset="paper"), Model(metric="manhattan")):
+    print(*(result["status"] for result in check_estimator(model)))
+"""
+    environment = os.environ | {"SCIPY_ARRAY_API": "1"}
+    run = subprocess.run(
+        [sys.executable, "-c", code], env=environment, capture_output=True, text=True
+    )
+    assert (run.returncode, set(run.stdout.split())) == (0, {"passed"}), run.stderr
 
 
 @both_presets
@@ -88,7 +98,9 @@ def test_predicting_the_training_rows_gives_their_labels_at_any_chunk_size(
 def test_near_rows_vote_by_inverse_square_and_the_lowest_label_wins_a_tie(position, label):
     stored = np.array([[-1.0], [1], [-1000], [1000], [2000], [11], [11.1], [12], [-11], [-11.1]])
     labels = np.array([2, 1, 3, 3, 3, 0, 0, 3, 0, 0])
-    vote = Vote(Scaling(None, np.zeros(1), np.ones(1), False), NeighborIndex(stored, 2), labels)
+    vote = Vote(
+        Scaling(None, np.zeros(1), np.zeros(1), np.ones(1), False), NeighborIndex(stored, 2), labels
+    )
     assert labels[vote.representatives(np.array([[position]]))] == [label]
 
 

@@ -69,7 +69,11 @@ def test_unknown_coords_name_lists_the_header() -> None:
         read("x,y\n1,2\n", ["x", "z"])
 
 
-@pytest.mark.parametrize("name", ["order_id", "orderID", "Unnamed: 0", "", "created_at", "Label"])
+def test_a_first_column_without_a_name_is_an_index() -> None:
+    assert read(",x,y\n0,1,2\n") == [Event(coords=[1, 2])]
+
+
+@pytest.mark.parametrize("name", ["order_id", "orderID", "Unnamed: 0", "created_at", "Label"])
 def test_column_that_is_plainly_no_coordinate_asks_for_coords(name: str) -> None:
     text = f"{name},x,y\n0,1,2\n"
     with pytest.raises(FileError, match=r"column 1 .* --coords"):

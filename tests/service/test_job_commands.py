@@ -90,3 +90,26 @@ def test_files_are_the_bodies_of_jobs(tmp_path):
         body, moon = moons()
         labels = np.array(run(body, kind="kernel", n_clusters=2, ignore="label")["labels"])
         assert len(set(labels ^ moon)) == 1
+
+
+def test_the_input_is_never_the_output(people, capsys):
+    assert main(["fair", str(people), "-k", "2", "--group", "team", "--output", str(people)]) == 1
+    assert ("overwrite" in capsys.readouterr().err, people.read_text()) == (True, PEOPLE)
+
+
+def test_a_frames_index_is_ignored_and_groups_that_look_alike_are_noted(people, capsys):
+    people.write_text(",group,x\n0,Male,5\n1,MALE,5\n2,Male,5\n")
+    assert main(["fair", str(people), "-k", "1", "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert (result["radius"], "'MALE' and 'Male' look alike" in result["notes"][0]) == (0, True)
+
+
+def test_empty_cells_do_not_become_a_cluster_of_their_own(tmp_path, capsys):
+    blob = np.arange(300) % 2
+    points = np.random.default_rng(0).normal(size=(300, 3)) + 100 + 8 * blob[:, None]
+    rows = [f"{'' if n % 31 == 0 else x},{y},{z}" for n, (x, y, z) in enumerate(points.tolist())]
+    (file := tmp_path / "gaps.csv").write_text("\n".join(["x,y,z", *rows]))
+    assert main(["kernel", str(file), "-k", "2", "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert len(set(np.array(result["labels"]) ^ blob)) == 1
+    assert result["warnings"][0] == "10 missing values were filled in"

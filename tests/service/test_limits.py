@@ -102,6 +102,7 @@ def test_a_full_budget_leaves_the_backlog_in_kafka_through_a_restart(kafka):
         eventually(lambda: service.server.pipeline.is_held_back(0))
         answer = service.centers("orders")
         assert (answer["catching_up"], 150 < answer["live_points"] < 400) == (True, True)
+        assert service.delete("orders/points/1").status_code == 429
         eventually(lambda: service.metric("kcenter_consumer_lag") > 500)
         assert service.metric("kcenter_memory_used_bytes") > 2 << 20
     with running_service(ready=False, memory_budget="2MiB", **kafka) as service:

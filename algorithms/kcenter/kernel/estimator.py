@@ -44,8 +44,9 @@ class GranularBallMKKM(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     preset
         `"default"`, `"paper"` or a `Preset`.
     metric
-        `None` for a table of features: columns are z-scored and missing values count as 0. With
-        the name of a metric the rows are positions under it, and keep their shape.
+        `None` for a table of features: columns are z-scored, and a missing value is its column's
+        mean (under `"paper"`, 0). With the name of a metric the rows are positions under it, and
+        keep their shape.
     kernels
         `"graph"` or `"classic"` in place of the preset's. With `"precomputed"`, `X` is one (n, n)
         kernel or a stack of them; there is then no sampling and no `predict`.
@@ -178,7 +179,7 @@ class GranularBallMKKM(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         features, wide = self.metric is None, table.shape[1] >= preset.unit_rows_from
         z_score = features if self.scale_columns is None else self.scale_columns
         unit_rows = features and wide if self.scale_rows is None else self.scale_rows
-        return fit_scaling(table, self.metric, z_score, unit_rows)
+        return fit_scaling(table, self.metric, z_score, unit_rows, preset.fill_with_mean)
 
     def _publish(self, clustering: Clustering, balls: Ints) -> None:
         self.labelling_, self.ball_labels_ = clustering.labelling

@@ -22,6 +22,7 @@ class Preset:
     top_up: bool  # whether small clusters that the sample misses are added to it
     second_labelling: bool
     mixture_labelling: bool
+    fill_with_mean: bool  # or else a missing value counts as 0
     singleton_balls: bool = False  # every row its own ball, which is plain MKKM
 
     def __post_init__(self) -> None:
@@ -50,6 +51,7 @@ PRESETS: dict[PresetName, Preset] = {
         top_up=True,
         second_labelling=True,
         mixture_labelling=True,
+        fill_with_mean=True,
     ),
     "paper": Preset(
         kernels="classic",
@@ -60,6 +62,7 @@ PRESETS: dict[PresetName, Preset] = {
         top_up=False,
         second_labelling=False,
         mixture_labelling=False,
+        fill_with_mean=False,
     ),
 }
 

@@ -1,7 +1,8 @@
 """Passes a request about a stream or a job to the replica that is its home."""
 
+import contextlib
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from functools import partial
 
 import httpx
@@ -24,29 +25,34 @@ _REQUEST_HEADERS = {b"authorization", b"content-type", b"last-event-id"}
 _HOP_HEADERS = {"connection", "date", "server", "transfer-encoding"}
 
 
-async def _relay(response: httpx.Response, stopping: Callable[[], bool]) -> AsyncIterator[bytes]:
-    try:
-        async for chunk in response.aiter_raw():
-            yield chunk
-            if stopping():
-                break
-    except httpx.HTTPError:
-        return  # a change feed ends, and its client resumes
-    finally:
-        await response.aclose()
+async def _relay(service: Parts, replica: Replica, feed: httpx.Response) -> AsyncIterator[bytes]:
+    """It ends if its home may have changed, and the client resumes."""
+    chunks = feed.aiter_raw()
+
+    async def more() -> bytes:
+        return await anext(chunks, b"")
+
+    async with contextlib.aclosing(feed):
+        with contextlib.suppress(httpx.HTTPError, NotReady):
+            while not service.stopping() and (
+                chunk := await replica.ownership.unless_reassigned(more())
+            ):
+                yield chunk
 
 
 async def _answer(service: Parts, replica: Replica, url: str, response: httpx.Response) -> Response:
     status = response.status_code
     headers = {name: value for name, value in response.headers.items() if name not in _HOP_HEADERS}
     if headers.get("content-type", "").startswith("text/event-stream"):
-        return StreamingResponse(_relay(response, service.stopping), status, headers)
+        return StreamingResponse(_relay(service, replica, response), status, headers)
     try:
         content = await replica.ownership.unless_reassigned(response.aread())
     except httpx.HTTPError:
         raise NotReady(f"the replica at {url} broke off its answer") from None
     finally:
         await response.aclose()
+    if status == 401:
+        raise NotReady(f"the replica at {url} refuses a token that this one takes; they must agree")
     if status == _MISDIRECTED:
         replica.peers.forget_owners()
         raise Unreached(f"the replica at {url} is not the home of this; check `advertise`")

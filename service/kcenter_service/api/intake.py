@@ -40,6 +40,8 @@ class Intake:
         encoding = request.headers.get("content-encoding", "identity").lower()
         if encoding not in ("identity", "gzip"):
             raise HTTPException(415, "send the body as gzip, or uncompressed")
+        if request.headers.get("content-type", "").startswith("multipart/"):
+            raise HTTPException(415, "send the file as the body, as curl --data-binary does")
         if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
             raise _too_large()
         size = 0

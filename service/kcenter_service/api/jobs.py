@@ -101,7 +101,7 @@ def _supplied_data(source: Source) -> Data:
 
 
 def _file_data(task: Task, body: bytes, columns: FileColumns) -> Data:
-    with columns.reading() as choice:
+    with columns.reading(body) as choice:
         return read_file(task, body, choice)[0]
 
 

@@ -42,7 +42,7 @@ class Accepted(msgspec.Struct):
 def _read_file(body: bytes, columns: FileColumns) -> Events:
     from kcenter_service.files import EventFile  # slow to import
 
-    with columns.reading() as choice, EventFile(body, choice) as file:
+    with columns.reading(body) as choice, EventFile(body, choice) as file:
         return EventList([event for batch in file.batches() for event in batch.events])
 
 

@@ -38,7 +38,7 @@ def problem(status: int, detail: str, *event: Any) -> Response:
 async def respond(request: Request, error: Exception) -> Response:
     match error:
         case BadEvent():
-            hint = "; send CSV as text/csv" if error.row == 0 and error.fault.field is None else ""
+            hint = "; send CSV as text/csv" if error.row == 0 and "(byte 0)" in str(error) else ""
             return problem(422, f"{error}{hint}. Nothing was written", error.row, *error.fault)
         case LogUnavailable():
             advice = "Some events may have been written; with explicit ids it is safe to retry"

@@ -34,13 +34,15 @@ class FileColumns(BaseModel):
         return typed or body.startswith(_SIGNATURES) or any(vars(self).values())
 
     @contextlib.contextmanager
-    def reading(self) -> Iterator["ColumnChoice"]:
+    def reading(self, body: bytes) -> Iterator["ColumnChoice"]:
         from kcenter_service.files import ColumnChoice, FileError  # slow to import
 
         try:
             yield ColumnChoice.from_options(vars(self))
         except FileError as error:
-            raise HTTPException(422, f"{error.for_query()}. Nothing was written") from None
+            one_line = b"\n" not in body and b"\r" not in body and not body.startswith(_SIGNATURES)
+            hint = "; the body is one line, as curl -d leaves it, so try --data-binary" * one_line
+            raise HTTPException(422, f"{error.for_query()}{hint}. Nothing was written") from None
 
 
 Columns = Annotated[FileColumns, Query()]

@@ -1,6 +1,7 @@
 """`kcenter centers`."""
 
 import argparse
+import sys
 from contextlib import closing
 
 from kcenter_service.cli.client import StreamClient
@@ -11,7 +12,7 @@ def run(arguments: argparse.Namespace) -> None:
     with closing(StreamClient(arguments.url, arguments.stream)) as client:
         response = client.request("GET", f"/centers?effort={arguments.effort:f}")
         if arguments.json:
-            print(response.text)
+            sys.stdout.buffer.write(response.content + b"\n")
             return
         answer, metric = response.json(), client.request("GET").json()["metric"]
     if answer["centers"]:

@@ -68,8 +68,8 @@ def _report(bindings: list[Binding], records: list[tuple[int, Record]]) -> int:
                 print(f"  {binding.stream}: {verdict}")
     values = [record.value for _, record in records if record.value]
     for binding in bindings if values else ():
-        for field, path in binding.fields.absent_from(values).items():
-            print(f"\n{binding.stream}: none of these records has {path!r}, its fields.{field}")
+        for path in binding.absent_from(values):
+            print(f"\nwarning for {binding.stream}: none of these records has {path!r}")
     return rejected
 
 

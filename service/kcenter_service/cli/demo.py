@@ -26,6 +26,9 @@ _SECONDS_PER_TABLE = 20
 def _feed(server: Server, k: int, mode: str, seconds: float, stopped: threading.Event) -> None:
     city = City()
     try:
+        while not server.is_ready():  # compiling may outlast any request's patience
+            if stopped.wait(0.05):
+                return
         with closing(StreamClient(server.url, "orders")) as client:
             client.request("PUT", body=msgspec.json.encode({"k": k, "mode": mode}))
             print(
@@ -56,13 +59,8 @@ def run(arguments: argparse.Namespace) -> None:
     seconds = math.inf if arguments.seconds is None else arguments.seconds
     stopped = threading.Event()
     with tempfile.TemporaryDirectory(prefix="kcenter-") as folder, ThreadPoolExecutor(1) as pool:
-        update: dict[str, object] = {
-            "kafka": None,
-            "data_dir": Path(folder),
-            "store": None,
-            "tls_cert": None,
-        }
-        update |= {"tls_key": None, "bindings": []}
+        update: dict[str, object] = dict.fromkeys(("kafka", "store", "tls_cert", "tls_key"))
+        update |= {"data_dir": Path(folder), "bindings": []}
         server = bind(load_settings(arguments).model_copy(update=update))
         feeder = pool.submit(_feed, server, arguments.k, arguments.mode, seconds, stopped)
         try:

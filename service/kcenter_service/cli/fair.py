@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> None:
     for note in result.notes:
         print(note, file=sys.stderr)
     if arguments.json:
-        print(msgspec.json.encode(result).decode())
+        sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
         return
     scaled = " in scaled units" * bool(task.scale)
     print(_tables(result))

@@ -32,7 +32,10 @@ def run(arguments: argparse.Namespace) -> None:
     write_rows(arguments.output, ["id", "cluster"], zip(result.ids, result.labels, strict=True))
     for warning in result.warnings:
         print(f"warning: {warning}", file=sys.stderr)
-    print(msgspec.json.encode(result).decode() if arguments.json else _report(result))
+    if arguments.json:
+        sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
+    else:
+        print(_report(result))
     if arguments.plot and data.points is not None:
         from kcenter_service.cli.plot import draw_clusters
 

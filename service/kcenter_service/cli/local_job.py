@@ -32,6 +32,11 @@ def _refusing() -> Iterator[None]:
 
 def load(kind: type[Task], arguments: argparse.Namespace, **more: object) -> tuple[Task, Data]:
     """The task that the flags describe, and the file's points, checked against it."""
+    if (output := arguments.output) is not None:
+        if output.exists() and arguments.file.exists() and output.samefile(arguments.file):
+            raise CommandError("--output names the input, which it would overwrite")
+        if output.suffix.lower() not in ("", ".csv", ".txt"):
+            raise CommandError(f"--output writes CSV, not {output.suffix}; name it OUT.csv")
     given = {name: vars(arguments).get(name) for name in kind.__struct_fields__} | more
     with _refusing():
         task = msgspec.convert({n: value for n, value in given.items() if value is not None}, kind)

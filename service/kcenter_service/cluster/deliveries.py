@@ -37,6 +37,7 @@ class Update(msgspec.Struct):
 class Delivery(msgspec.Struct):
     updates: dict[int, Update]
     pressure: Pressure
+    holds_back: bool
 
 
 async def deliver(pipeline: Pipeline, ownership: Ownership, order: Order) -> Delivery:
@@ -62,4 +63,4 @@ async def deliver(pipeline: Pipeline, ownership: Ownership, order: Order) -> Del
     updates = await pipeline.on_writer(lambda: {p: collect(p, t) for p, t in order.tickets.items()})
     for partition, finish in images.items():
         updates[partition].image = await asyncio.to_thread(finish)
-    return Delivery(updates, state.memory.own_pressure)
+    return Delivery(updates, state.memory.own_pressure, pipeline.holds_back)

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import logging
+import time
 from collections.abc import Mapping
 from functools import partial
 
@@ -20,6 +22,9 @@ from kcenter_service.streams.state import State
 
 _INTERVAL_S = 0.25
 _RETRY_S = 0.1
+_QUIET_S = 15
+
+logger = logging.getLogger(__name__)
 
 
 def _follow(state: State, partition: int, update: Update, image: PartitionImage | None) -> None:
@@ -40,8 +45,10 @@ class Mirror:
         self._tickets: dict[int, str] = {}
         self._awaited: dict[int, int] = {}
         self._wanted = asyncio.Event()
+        self._quiet_since = time.monotonic()
         self._next_round: list[asyncio.Future[str | None]] = []
         self.end_offsets: dict[int, int] = {}
+        self.held_back: dict[int, bool] = {}  # whether each partition's owner waits for memory
         self.is_current = False  # the latest round reached every owner
 
     @property
@@ -77,11 +84,19 @@ class Mirror:
             except NotReady as error:
                 failure = str(error)
             self.is_current = failure is None
+            self._report(failure)
             for done in waiting:
                 if not done.cancelled():
                     done.set_result(failure)
             if failure:
                 await asyncio.sleep(_RETRY_S)
+
+    def _report(self, failure: str | None) -> None:
+        """Only one that outlasts a handover, and not at every retry."""
+        if failure is None or time.monotonic() - self._quiet_since > _QUIET_S:
+            self._quiet_since = time.monotonic()
+            if failure is not None:
+                logger.warning("cannot follow the other replicas: %s", failure)
 
     async def _round(self) -> None:
         self._ownership.check([])
@@ -103,6 +118,7 @@ class Mirror:
         order = Order(self._ownership.homes, tickets, own, memory.own_pressure)
         delivery = await self._peers.call(url, "changes", order, Delivery)
         memory.hear(delivery.pressure)
+        self.held_back |= dict.fromkeys(partitions, delivery.holds_back)
         for partition, update in delivery.updates.items():
             image = await asyncio.to_thread(read_checkpoint, update.image) if update.image else None
             if made_for != self._ownership.assignment:

@@ -82,7 +82,7 @@ class Peers:
                     return url
         self.forget_owners()
         if not url:
-            raise Unreached(f"partition {partition} has no owner yet")
+            raise Unreached(f"partition {partition} has no owner yet, or its topic is gone")
         raise Unreached(f"partition {partition} is owned by {url[:200]!r}, which is not in `peers`")
 
     async def send(self, url: str, request: httpx.Request) -> httpx.Response:
@@ -93,7 +93,9 @@ class Peers:
         except httpx.HTTPError as error:
             self.forget_owners()
             unsent = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
-            cause = f"the replica at {url} does not answer ({type(error).__name__})"
+            # Only the text of a failure to connect is sure to quote nothing of the request.
+            reason = (unsent and str(error)) or type(error).__name__
+            cause = f"the replica at {url} does not answer ({reason})"
             raise (Unreached if unsent else NotReady)(cause) from None
 
     async def call(self, url: str, route: str, body: object, reply: type[Reply]) -> Reply:
@@ -115,6 +117,8 @@ class Peers:
             detail = f"no readable reply ({response.status_code})"
         finally:
             await response.aclose()
+        if response.status_code == 401:
+            detail = "its token differs from this replica's"
         if refusal := {409: Conflict, 429: Backlog}.get(response.status_code):
             raise refusal(detail)
         self.forget_owners()

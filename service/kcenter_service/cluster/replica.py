@@ -114,6 +114,12 @@ class Replica:
         return sum(max(0, end - offsets.get(p, 0)) for p, end in self.end_offsets.items())
 
     @property
+    def holds_back(self) -> bool:
+        return self.pipeline.holds_back or any(
+            map(self.mirror.held_back.get, self.mirror.partitions)
+        )
+
+    @property
     def catching_up(self) -> bool:
         return self.lag > 0 or not self.pipeline.log.reachable
 

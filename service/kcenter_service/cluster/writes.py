@@ -22,7 +22,7 @@ from kcenter_service.events.control import Control
 from kcenter_service.events.faults import Faults
 from kcenter_service.log.base import LogUnavailable, Outgoing
 from kcenter_service.streams.admission import check_room_for_stream, check_writable
-from kcenter_service.streams.errors import Conflict, NotReady
+from kcenter_service.streams.errors import Backlog, Conflict, NotReady
 from kcenter_service.streams.receipts import RECEIPT_HEADER, Receipt
 from kcenter_service.streams.state import State
 
@@ -66,6 +66,8 @@ class Writes:
         self._turn = asyncio.Lock()
 
     async def _write(self, records: Sequence[Outgoing]) -> Receipt:
+        if self._replica.holds_back:
+            raise Backlog("nothing was written: the log waits for memory; raise memory_budget")
         token, receipts = secrets.token_hex(8).encode(), self._state.receipts
         marked = [r._replace(headers=[*r.headers, (RECEIPT_HEADER, token)]) for r in records]
         receipt = receipts[token] = Receipt()
@@ -126,7 +128,7 @@ class Writes:
         while True:
             await asyncio.sleep(INTERVAL_S)
             try:
-                with contextlib.suppress(NotReady, TimeoutError):
+                with contextlib.suppress(NotReady, Backlog, TimeoutError):
                     await self._inform()
             except LogUnavailable as error:
                 logger.warning("could not write stream settings, will try again: %s", error)

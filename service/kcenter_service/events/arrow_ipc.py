@@ -46,6 +46,8 @@ def _decompressed_size(message: pa.Message) -> int:
 
 def read_table(value: bytes) -> pa.Table:
     """Raises ValueError, saying why, unless every offset in it can be trusted."""
+    if value.startswith(b"ARROW1"):
+        raise ValueError("it is in the file format; write the stream format")
     try:
         size = 0
         for message in pa.MessageReader.open_stream(pa.py_buffer(value)):

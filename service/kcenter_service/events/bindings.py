@@ -25,7 +25,7 @@ from kcenter_service.events.schema import MAX_BODY_BYTES, STREAM_NAME_PATTERN, T
 from kcenter_service.events.settings import StreamSettings
 from kcenter_service.log.base import Record
 
-_RULE = re.compile(r"\s*([^=!]+?)\s*(!=|==?)\s*(['\"]?)(.*?)\3\s*")
+_RULE = re.compile(r"\s*([^=!<>]+?)\s*(!=|==?)\s*(['\"]?)(.*?)\3\s*")
 _TUNABLE = {"k", "epsilon", "outliers"}  # in a full stream, whose state is just its points
 
 Path = tuple[str, ...]
@@ -64,6 +64,8 @@ def _rules(given: Any) -> Any:
     for text in [given] if isinstance(given, str) else given:
         if not isinstance(text, str) or not (match := _RULE.fullmatch(text)):
             raise ValueError('a rule is "PATH = VALUE" or "PATH != VALUE"')
+        if not match[3] and re.search(r"=| (and|or) ", match[4], re.IGNORECASE):
+            raise ValueError("give several rules as a list, or put such a value in quotes")
         rules.append(Rule(tuple(_path(match[1])), match[2] != "!=", match[4]))
     return rules
 
@@ -91,18 +93,6 @@ class Fields(BaseModel):
     @property
     def paths(self) -> dict[str, Path]:
         return {name: path for name, path in vars(self).items() if path is not None}
-
-    def absent_from(self, values: list[bytes]) -> dict[str, str]:
-        """The paths that none of these records has, which are likely to be misspelt."""
-        documents = []
-        for row in chain.from_iterable(map(split_rows, values)):
-            with contextlib.suppress(*BAD_JSON):
-                documents.append(msgspec.json.decode(row))
-        return {
-            name: ".".join(path)
-            for name, path in self.paths.items()
-            if all(lookup(document, path) is None for document in documents)
-        }
 
 
 class Binding(StreamSettings):
@@ -132,6 +122,16 @@ class Binding(StreamSettings):
     @property
     def settings(self) -> dict[str, Any]:
         return self.model_dump(include=set(StreamSettings.model_fields))
+
+    def absent_from(self, values: list[bytes]) -> list[str]:
+        """The paths that none of these records has, which are likely to be misspelt."""
+        documents = []
+        for row in chain.from_iterable(map(split_rows, values)):
+            with contextlib.suppress(*BAD_JSON):
+                documents.append(msgspec.json.decode(row))
+        rules = (*self.delete_when, *self.only_when)
+        paths = dict.fromkeys([*self.fields.paths.values(), *(rule.path for rule in rules)])
+        return [".".join(p) for p in paths if all(lookup(each, p) is None for each in documents)]
 
 
 def _lon_lat(place: Any) -> dict[str, Any]:

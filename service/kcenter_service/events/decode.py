@@ -76,6 +76,8 @@ def decode_body(value: bytes, faults: Faults, first_index: int = 0) -> list[Even
         events = []
         for index, row in enumerate(split_rows(value), first_index):
             try:
+                if row.startswith(b"["):  # an array that cannot be split: say where it breaks
+                    msgspec.json.decode(row, type=msgspec.Raw)
                 events.append(_decode_one(row))
             except BAD_JSON as error:
                 faults[index] = explain(error)
@@ -111,7 +113,7 @@ def take_ids_from_keys(
 
 
 def is_arrow(value: bytes | None) -> bool:
-    return value is not None and value.startswith(b"\xff\xff\xff\xff")
+    return value is not None and value.startswith((b"\xff\xff\xff\xff", b"ARROW1"))
 
 
 def _read_arrow(value: bytes) -> "ArrowEvents | Fault":

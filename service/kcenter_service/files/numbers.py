@@ -34,7 +34,7 @@ class Numbers:
             if marked.matching(form.pattern).size > doubtful:
                 self.marks.add(mark)
 
-    def read(self, cells: Cells, fix: str = "write a number such as -1234.5") -> "pa.Array[Any]":
+    def read(self, cells: Cells, fix: str) -> "pa.Array[Any]":
         marks = self.marks or self._assumed
         if marks == {"."} and (values := _finite(cells.text)) is not None:
             return values

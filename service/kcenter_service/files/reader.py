@@ -136,4 +136,5 @@ class Reader:
                 return as_list(cells.as_text().text)
             case "timestamp" | "expires_at":
                 return self._times.read(cells.as_text())
-        return as_list(self._numbers.read(cells.as_text()))
+        unit = "seconds" if role == "ttl" else "degrees"
+        return as_list(self._numbers.read(cells.as_text(), f"write a number of {unit}"))

@@ -80,6 +80,8 @@ def _check_choice(roles: dict[str, list[int]], choice: ColumnChoice) -> None:
 
 def _spare_coordinates(free: dict[int, str]) -> list[int]:
     spare = {column: name for column, name in free.items() if fold(name) not in ROLES}
+    if spare.get(0) == "":  # a data frame's index
+        del spare[0]
     for column, name in spare.items():
         if not name or any(map(_NOT_A_COORDINATE.fullmatch, _WORD.findall(name))):
             raise FileError(

@@ -18,6 +18,10 @@ Format = Literal["csv", "jsonl", "parquet"]
 BLOCK_BYTES = 1 << 20
 STANDARD_INPUT = Path("-")
 _SUFFIXES: dict[str, Format] = {".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a spreadsheet or a zip archive",
+    b"ARROW1": "a Feather file",
+}
 _JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
 
 
@@ -46,6 +50,9 @@ class Source:
             gzipped = self._suffixes[-1:] == [".gz"] or stored.peek(2).startswith(b"\x1f\x8b")
             self._content = gzip.GzipFile(fileobj=stored) if gzipped else stored
             self.head = self._content.read(BLOCK_BYTES)
+        for signature, what in _OTHER_FORMATS.items():
+            if self.head.startswith(signature):
+                raise FileError(f"this is {what}; give CSV, JSON Lines or Parquet itself")
 
     @property
     def format(self) -> Format:
@@ -91,6 +98,8 @@ def _open(origin: Path | bytes, resources: ExitStack) -> io.BufferedReader:
         return cast(io.BufferedReader, sys.stdin.buffer)
     if isinstance(origin, bytes):
         return io.BufferedReader(io.BytesIO(origin))
+    if origin.is_dir():
+        raise FileError("this is a folder; name one file")
     return resources.enter_context(origin.open("rb"))
 
 

@@ -1,7 +1,7 @@
 """Fair k-center as a job."""
 
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -44,6 +44,14 @@ class FairResult(msgspec.Struct, tag_field="kind", tag="fair"):
     labels: list[int]
 
 
+def _lookalikes(groups: Iterable[int | str]) -> list[str]:
+    spellings = defaultdict(list)
+    for group in groups:
+        spellings[str(group).casefold().strip(" .")].append(repr(group))
+    alike = (" and ".join(names) for names in spellings.values() if len(names) > 1)
+    return [f"{names} look alike, but are separate groups" for names in alike]
+
+
 class Fair(msgspec.Struct, tag_field="kind", tag="fair", forbid_unknown_fields=True):
     """Exactly k centres. A quota is a count or [least, most], and a group without one is free."""
 
@@ -61,6 +69,8 @@ class Fair(msgspec.Struct, tag_field="kind", tag="fair", forbid_unknown_fields=T
         if data.groups is None or None in data.groups:
             lacking = len(data) if data.groups is None else data.groups.count(None)
             raise ValueError(f"{lacking} of the {len(data)} points have no group; all need one")
+        if self.tolerance is not None and self.quotas != "proportional":
+            raise ValueError("a tolerance goes only with proportional quotas")
         resolve_quotas(Counter(data.groups), self.k, self.quotas, self.tolerance)
         if data.points is not None:
             checked_points(data.points, Metric(self.metric or "euclidean"), None)
@@ -97,7 +107,7 @@ class Fair(msgspec.Struct, tag_field="kind", tag="fair", forbid_unknown_fields=T
             counts={str(group): count for group, count in fair.counts.items()},
             quotas={str(group): bounds for group, bounds in fair.quotas.items()},
             queries=fair.queries,
-            notes=list(fair.notes),
+            notes=[*fair.notes, *_lookalikes(fair.counts)],
             ids=ids,
             labels=fair.labels.tolist(),
         )

@@ -61,7 +61,8 @@ class Kernel(msgspec.Struct, tag_field="kind", tag="kernel", forbid_unknown_fiel
         options = msgspec.structs.asdict(self)
         model = GranularBallMKKM(random_state=options.pop("seed"), **options)
         with warnings.catch_warnings(action="ignore", category=KernelClusteringWarning):
-            model.fit(np.asarray(data.points), progress=progress)
+            model.fit(points := np.asarray(data.points), progress=progress)
+        missing = np.count_nonzero(np.isnan(points))
         return KernelResult(
             sizes=np.bincount(model.labels_).tolist(),
             kernel_weights=dict(
@@ -70,7 +71,8 @@ class Kernel(msgspec.Struct, tag_field="kind", tag="kernel", forbid_unknown_fiel
             converged=bool(model.converged_),
             iterations=model.n_iter_,
             objective=model.objective_history_.tolist(),
-            warnings=list(model.warnings_),
+            warnings=[f"{missing:,} missing values were filled in"] * bool(missing)
+            + list(model.warnings_),
             balls=list(map(Ball, model.ball_labels_.tolist(), model.ball_sizes_.tolist())),
             ids=data.names,
             labels=model.labels_.tolist(),

@@ -1,6 +1,7 @@
 """What a client sends to start a job: a task, and where its points come from."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,10 +55,28 @@ def _matrix(name: str, rows: list[list[Any]], dtype: type) -> AnyArray:
         raise ValueError(f"{name} holds a number that is too large") from None
 
 
+@contextmanager
+def _naming_options() -> Iterator[None]:
+    try:
+        yield
+    except msgspec.ValidationError as error:
+        known = "; ".join(
+            f"{kind.__name__.lower()} takes {', '.join(kind.__struct_fields__)}"
+            for kind in (Fair, Kernel)
+        )
+        raise ValueError(f"{error} ({known})" if "field" in str(error) else str(error)) from None
+
+
 def read_json(body: bytes) -> tuple[Task, Source]:
-    fields = msgspec.json.decode(body, type=dict[str, msgspec.Raw])
+    try:
+        fields = msgspec.json.decode(body, type=dict[str, msgspec.Raw])
+    except msgspec.MsgspecError as error:
+        raise ValueError(
+            f"{error}; send a JSON object, or a file with ?kind= in the query"
+        ) from None
     options = {name: raw for name, raw in fields.items() if name not in Source.__struct_fields__}
-    task: Task = msgspec.json.decode(msgspec.json.encode(options), type=Task)
+    with _naming_options():
+        task: Task = msgspec.json.decode(msgspec.json.encode(options), type=Task)
     return task, msgspec.json.decode(body, type=Source)
 
 
@@ -66,7 +85,8 @@ def read_options(texts: Mapping[str, str]) -> Task:
     options: dict[str, object] = dict(texts)
     if texts.get("quotas", "proportional") != "proportional":
         options["quotas"] = msgspec.json.decode(texts["quotas"])
-    task: Task = msgspec.convert(options, Task, strict=False)
+    with _naming_options():
+        task: Task = msgspec.convert(options, Task, strict=False)
     return task
 
 
@@ -76,7 +96,12 @@ def read_file(
     """With the columns that were taken. Longitude and latitude give the task its metric."""
     from kcenter_service.files import FileError, read_dataset  # slow to import
 
-    dataset = read_dataset(source, choice, allow_missing=isinstance(task, Kernel))
+    features = isinstance(task, Kernel) and task.metric is None
+    try:
+        dataset = read_dataset(source, choice, allow_missing=features)
+    except FileError as error:
+        ungrouped = isinstance(task, Fair) and not choice.group and "--ignore" in str(error)
+        raise FileError(f"{error}{'; the groups are named with --group' * ungrouped}") from None
     if isinstance(task, Fair) and dataset.groups is None:
         raise FileError("there is no column named group; name one with --group")
     if dataset.geographic:

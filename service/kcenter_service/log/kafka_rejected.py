@@ -38,7 +38,11 @@ class RejectedCopies:
     async def flush(self) -> None:
         async with self._turn:
             applied, count = dict(self._applied), len(self._pending)
-            await self._writer.send(self._writer.rejected_topic, self._pending[:count])
+            try:
+                await self._writer.send(topic := self._writer.rejected_topic, self._pending[:count])
+            except LogUnavailable as error:
+                cause = f"cannot copy rejected events to {topic}, which must exist: {error}"
+                raise LogUnavailable(cause) from None
             del self._pending[:count]
         offsets = self._group.offsets
         offsets |= {p: max(offsets[p], applied[p]) for p in offsets.keys() & applied.keys()}
@@ -47,9 +51,7 @@ class RejectedCopies:
         try:
             await self.flush()
         except LogUnavailable as error:
-            logger.error(
-                "cannot copy rejected events to %s: %s", self._writer.rejected_topic, error
-            )
+            logger.error("%s", error)
             await asyncio.sleep(1)
 
     async def keep_flushing(self) -> None:

@@ -55,7 +55,9 @@ def apply_batch(state: State, batch: Batch) -> Copies:
             copies += _apply_control(state, batch.partition, records[stop])
         start = stop + 1
     if records:
-        state.last_records[batch.partition] = Mark.of(records[-1])
+        mark = state.latest_records[batch.partition] = Mark.of(records[-1])
+        if batch.checked or state.last_records.get(batch.partition) is None:
+            state.last_records[batch.partition] = mark
     if batch.next_timestamp is not None:
         passed = batch.next_timestamp / 1000 - PRODUCER_SKEW_S * batch.producer_timed
         state.settled[batch.partition] = max(state.settled[batch.partition], passed)

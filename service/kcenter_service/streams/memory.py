@@ -43,4 +43,4 @@ class Memory:
         cause = "another replica's memory budget is full"
         if self.own_pressure:
             cause = f"the memory budget is full ({self.used:,} of {self.budget:,} bytes)"
-        return f"{cause}. Let points expire, delete some, or raise memory_budget"
+        return f"{cause}; raise memory_budget if this lasts"

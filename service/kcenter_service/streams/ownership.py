@@ -19,6 +19,7 @@ from kcenter_service.streams.homes import Homes
 from kcenter_service.streams.pipeline import Pipeline
 
 _LONGEST_RETRY_S = 30
+_CHECK_INTERVAL_S = 2
 _REBALANCING = "the replicas are sharing out the partitions"
 
 Result = TypeVar("Result")
@@ -56,7 +57,7 @@ class Ownership:
             raise NotReady(_REBALANCING)
         for partition in self.owned if partitions is None else partitions:
             if partition not in self.owned:
-                raise NotReady(f"partition {partition} has moved to another replica")
+                raise NotReady(f"partition {partition} has moved; if this lasts, check `advertise`")
             if partition in self._waiting:
                 held = self._pipeline.is_held_back(partition)
                 cause = (
@@ -143,6 +144,27 @@ class Ownership:
         del self._waiting[partition]
         if not self._waiting:
             self.ready.set()
+        await self._keep_checking(partition)
+
+    async def _keep_checking(self, partition: int) -> None:
+        """A topic that is made again, and has regrown by the next fetch, gives no error.
+
+        So a record counts as being from the same log only once an earlier one is still there.
+        """
+        state = self._state
+        while True:
+            await asyncio.sleep(_CHECK_INTERVAL_S)
+            latest, last = state.latest_records.get(partition), state.last_records.get(partition)
+            if latest is not None and last is not None and latest != last:
+                try:
+                    await self._check_same_log(
+                        partition, last.offset + 1, last, await self._log.extent(partition)
+                    )
+                except LogBroken:
+                    return self.lost_place(partition)
+                except LogUnavailable:
+                    continue
+                state.last_records[partition] = latest
 
     async def _take_over(self, partition: int) -> None:
         pipeline, state = self._pipeline, self._state

@@ -70,6 +70,10 @@ class Pipeline:
         """The fields of a log line."""
         return {"topic": self.log.topic, "partition": partition, **more}
 
+    @property
+    def holds_back(self) -> bool:
+        return bool(self._held_back)
+
     def is_held_back(self, partition: int) -> bool:
         return partition in self._held_back
 

@@ -60,6 +60,8 @@ class State:
         self.bindings = bindings
         self.streams: dict[str, Stream] = {}
         self.offsets: dict[int, int] = {}
+        # The latest record that was applied, and the latest that is known to be from the same log.
+        self.latest_records: dict[int, Mark] = {}
         self.last_records: dict[int, Mark | None] = {}
         # For each partition, a time before which it has no more records to come.
         self.settled: dict[int, float] = {}
@@ -200,7 +202,13 @@ class State:
         self.rejections.drop(partition)
         for name in [name for name, stream in self.streams.items() if partition in stream.parts]:
             self.delete(name, partition)
-        for by_partition in (self.offsets, self.last_records, self.settled, self.logged_defaults):
+        for by_partition in (
+            self.offsets,
+            self.settled,
+            self.logged_defaults,
+            self.last_records,
+            self.latest_records,
+        ):
             by_partition.pop(partition, None)
 
     def keep_only(self, partitions: set[int]) -> None:
