@@ -69,6 +69,7 @@ def many_streams() -> None:
             for number, record in enumerate(records):
                 producer.produce("many", record, partition=number % 4)
             producer.flush()
+            del producer
             cpu, wall = cpu_seconds(process), time.perf_counter()
             service.thaw()
             wait_for_offsets(service, "s0", end)

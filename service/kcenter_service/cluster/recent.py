@@ -8,11 +8,12 @@ since. Like any answer it names its own time and offsets.
 import asyncio
 import time
 from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Any
 
 from kcenter_service.streams.state import Answer, State
 
-_PATIENCE_S = 0.002
+_PATIENCE_S = 0.001
 _FRESH_S = 0.15
 _MOST_KEPT = 100
 
@@ -44,18 +45,19 @@ class RecentAnswers:
             self._latest[name] = time.monotonic(), answer
             return answer
 
-        if not (ingesting() and self._fresh(name)):
+        if (earlier := self._fresh(name)) is None:
             return await ask(take), False
-        if name not in self._under_way:
-            task = self._under_way[name] = asyncio.create_task(ask(take))
-            task.add_done_callback(lambda _: self._finish(name))
-            if (await asyncio.wait([task], timeout=_PATIENCE_S))[0]:
-                return task.result(), False
-        if (earlier := self._fresh(name)) is not None:
+        if name in self._under_way and ingesting():
             return earlier, True
-        return await ask(take), False
+        task = self._under_way[name] = asyncio.create_task(ask(take))
+        task.add_done_callback(partial(self._finish, name))
+        while not (await asyncio.wait([task], timeout=_PATIENCE_S))[0]:
+            if ingesting() and (earlier := self._fresh(name)) is not None:
+                return earlier, True
+        return task.result(), False
 
-    def _finish(self, name: str) -> None:
-        task = self._under_way.pop(name)
+    def _finish(self, name: str, task: asyncio.Task[Answer]) -> None:
+        if self._under_way.get(name) is task:
+            del self._under_way[name]
         if not task.cancelled() and task.exception():
             self._latest.pop(name, None)

@@ -47,6 +47,7 @@ class KafkaLog(ConsumerRebalanceListener):  # type: ignore[misc]
             "isolation_level": "read_committed",
             # A fetch that waits on idle partitions holds up the next one for the busy.
             "fetch_max_wait_ms": 100,
+            "max_partition_fetch_bytes": 4 << 20,  # several Arrow records at a time
         }
         async with contextlib.AsyncExitStack() as resources:
             await self._writer.open()
