@@ -20,7 +20,7 @@ from kcenter_service.streams.state import State
 
 # Each stream in a batch has a fixed cost of about this many records, so many need larger batches.
 _RECORDS_PER_VISIT = 100
-_MOST_READS = 40
+_MOST_HELD_BYTES = 32 << 20
 
 Result = TypeVar("Result")
 logger = logging.getLogger(__name__)
@@ -109,7 +109,8 @@ class Pipeline:
     async def _read(self, wanted: int) -> list[tuple[Batch, object]]:
         """While there is a backlog, go on until there are so many records."""
         held: dict[int, tuple[Batch, object]] = {}
-        for _ in range(_MOST_READS):
+        size = 0
+        while size < _MOST_HELD_BYTES:
             for batch in (read := await self.log.read()):
                 resumed = self._resumed.get(batch.partition, False)
                 earlier, read_after = held.get(batch.partition, (batch, None))
@@ -120,6 +121,7 @@ class Pipeline:
             behind = any(batch.next_offset < ends.get(batch.partition, 0) for batch in batches)
             if not (read and behind) or sum(len(batch.records) for batch in batches) >= wanted:
                 break
+            size += sum(len(r.value or b"") + 100 for batch in read for r in batch.records)
         return list(held.values())
 
     async def _apply(self, batch: Batch, read_after: object) -> None:
