@@ -83,7 +83,7 @@ def _thousands(rate: float) -> str:
 def main(numbers: list[int]) -> None:
     columns = "d", "k", "Live", "Lifetimes", "SciPy", "fpsample", "kcenter", "Ratio"
     table("Thousands of points per CPU-second", *columns, "Longest, ms", "Bytes a point")
-    ours(Case(2, 10, 1_000))  # loads the kernels
+    ours(Case(2, 10, 1_000, twist="string ids"))  # loads the kernels
     for case in [CASES[number] for number in numbers] or CASES:
         baselines = recomputing(case, scipy_farthest_first), with_fpsample(case)
         rate, longest, size = ours(case)

@@ -49,8 +49,11 @@ def test_bad_records_and_a_far_future_timestamp_leave_their_neighbours_alone(kaf
 def test_retention_behind_a_checkpoint_loses_nothing(kafka, broker):
     topic = Topic(kafka)
     with running_service(**kafka) as service:
-        topic.send(order(1), order(2), partition=0)
+        topic.send(order(1), partition=0)
+        topic.send(order(2, payload="x" * 200_000), partition=1)
         topic.wait_for(service)
+        marks = service.server.pipeline.state.last_records
+        eventually(lambda: marks[1].offset + 1 >= topic.ends["1"])
     delete_records(broker, topic, topic.ends["0"])
     with running_service(**kafka) as service:
         assert service.live_ids("orders") == {1, 2}

@@ -40,3 +40,14 @@ def test_version_2_of_the_embedded_log_and_version_1_of_checkpoints(tmp_path):
         assert (round(sketch["radius"]), sketch["as_of"]) == (47, 1029)
         assert service.live_ids("replay") == {3, 4}
         assert service.ok("GET", "empty")["ttl"] == 6  # from the log, after the checkpoint
+
+
+def test_version_1_of_jobs(tmp_path):
+    shutil.copytree(SAMPLES / "jobs-1", tmp_path / "jobs/embedded")
+    with running_service(data_dir=tmp_path, job_ttl=1e12) as service:
+        jobs = f"{service.url}/v1/jobs"
+        fair, kernel = (
+            service.result(f"{jobs}/{j['id']}") for j in service.ok("GET", jobs)["jobs"]
+        )
+    assert ([center["id"] for center in fair["centers"]], fair["radius"]) == ([7, "d"], 1)
+    assert sorted(kernel["sizes"]) == [1, 2]

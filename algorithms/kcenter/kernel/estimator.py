@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
+from threadpoolctl import threadpool_limits
 
 from kcenter.arrays import AnyArray, Ints
 from kcenter.inputs import checked_count
@@ -172,7 +173,10 @@ class GranularBallMKKM(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         sample = sampler.draw(self.sample_size, clusters, preset.top_up, sampling)
         self._check_enough(len(sample.rows), "distinct rows once scaled")
         index = NeighborIndex(sample.vectors, scaling.norm)
-        clustering = Method(preset, clusters, rng).cluster_vectors(index, learning)
+        # These are many small products. NumPy's and SciPy's pools of threads would spin against
+        # each other between them, and take several times as long.
+        with threadpool_limits(1):
+            clustering = Method(preset, clusters, rng).cluster_vectors(index, learning)
         return sample.rows, clustering, Vote(scaling, index, clustering.labels)
 
     def _fit_scaling(self, table: Table, preset: Preset) -> Scaling:

@@ -47,7 +47,6 @@ class KafkaLog(ConsumerRebalanceListener):  # type: ignore[misc]
             "isolation_level": "read_committed",
             # A fetch that waits on idle partitions holds up the next one for the busy.
             "fetch_max_wait_ms": 100,
-            "max_partition_fetch_bytes": 4 << 20,  # several Arrow records at a time
         }
         async with contextlib.AsyncExitStack() as resources:
             await self._writer.open()
@@ -59,9 +58,11 @@ class KafkaLog(ConsumerRebalanceListener):  # type: ignore[misc]
                 session_timeout_ms=int(session_s * 1000),
                 heartbeat_interval_ms=int(session_s * 100),
                 rebalance_timeout_ms=int((HANDOVER_S + session_s) * 1000),
+                max_partition_fetch_bytes=4 << 20,  # several Arrow records at a time
                 **options,
             )
-            self._probe = AIOKafkaConsumer(**options)  # looks at partitions without moving them
+            # It looks at single records. The broker sends a first batch whole, whatever the limit.
+            self._probe = AIOKafkaConsumer(max_partition_fetch_bytes=1024, **options)
             for client in (self._probe, self._consumer):
                 resources.push_async_callback(stop_client, client)
                 with access.reaching():

@@ -11,15 +11,15 @@ from functools import partial
 from typing import Any, TypeVar
 
 from kcenter_service.events.control import Control
-from kcenter_service.log.base import HANDOVER_S, LogBroken, LogUnavailable, Mark
+from kcenter_service.log.base import HANDOVER_S, LogBroken, LogUnavailable
 from kcenter_service.storage import StorageUnavailable
 from kcenter_service.streams.checkpointer import Checkpointer
+from kcenter_service.streams.continuity import Continuity
 from kcenter_service.streams.errors import NotReady
 from kcenter_service.streams.homes import Homes
 from kcenter_service.streams.pipeline import Pipeline
 
 _LONGEST_RETRY_S = 30
-_CHECK_INTERVAL_S = 2
 _REBALANCING = "the replicas are sharing out the partitions"
 
 Result = TypeVar("Result")
@@ -29,7 +29,8 @@ logger = logging.getLogger(__name__)
 class Ownership:
     def __init__(self, pipeline: Pipeline, checkpointer: Checkpointer, skip_lost: bool) -> None:
         self._pipeline, self._log, self._state = pipeline, pipeline.log, pipeline.state
-        self._checkpointer, self._skip_lost = checkpointer, skip_lost
+        self._checkpointer = checkpointer
+        self._continuity = Continuity(pipeline, checkpointer.folder, skip_lost)
         self.owned: frozenset[int] | None = None  # None between assignments
         self.ready = asyncio.Event()  # every owned partition is answered for
         self.changed = asyncio.Event()  # is set, and replaced, whenever `owned` is
@@ -125,10 +126,8 @@ class Ownership:
         self._takeovers[partition] = self._tasks.create_task(self._keep_trying(partition))
 
     async def _keep_trying(self, partition: int) -> None:
-        halted, pause = (
-            self._state.metrics.partition_halted.labels(self._log.topic, partition),
-            0.25,
-        )
+        halted = self._state.metrics.partition_halted.labels(self._log.topic, partition)
+        pause = 0.25
         while True:
             try:
                 await self._take_over(partition)
@@ -144,27 +143,8 @@ class Ownership:
         del self._waiting[partition]
         if not self._waiting:
             self.ready.set()
-        await self._keep_checking(partition)
-
-    async def _keep_checking(self, partition: int) -> None:
-        """A topic that is made again, and has regrown by the next fetch, gives no error.
-
-        So a record counts as being from the same log only once an earlier one is still there.
-        """
-        state = self._state
-        while True:
-            await asyncio.sleep(_CHECK_INTERVAL_S)
-            latest, last = state.latest_records.get(partition), state.last_records.get(partition)
-            if latest is not None and last is not None and latest != last:
-                try:
-                    await self._check_same_log(
-                        partition, last.offset + 1, last, await self._log.extent(partition)
-                    )
-                except LogBroken:
-                    return self.lost_place(partition)
-                except LogUnavailable:
-                    continue
-                state.last_records[partition] = latest
+        await self._continuity.until_replaced(partition)
+        self.lost_place(partition)
 
     async def _take_over(self, partition: int) -> None:
         pipeline, state = self._pipeline, self._state
@@ -172,12 +152,12 @@ class Ownership:
         await self._checkpointer.load(partition)
         extent = await self._log.extent(partition)
         offset, last = await pipeline.on_writer(partial(state.place, partition))
-        await self._check_same_log(partition, offset, last, extent)
+        await self._continuity.check_same_log(partition, offset, last, extent)
         # Somebody else's topic is first read from wherever it then begins.
         first_time = state.bindings is not None and not self._log.was_read(partition)
         if offset < extent.start:
             if offset or not first_time:
-                self._waive_loss(partition, offset, extent.start)
+                self._continuity.waive_loss(partition, offset, extent.start)
             await pipeline.on_writer(partial(state.offsets.update, {partition: extent.start}))
         for name, settings in state.bindings.settings.items() if state.bindings else ():
             await pipeline.on_writer(
@@ -204,29 +184,3 @@ class Ownership:
             settings, max_streams = state.defaults
             control = Control("defaults", settings=settings.model_dump(), max_streams=max_streams)
             await pipeline.applied(await self._log.append(control.records([partition])))
-
-    async def _check_same_log(
-        self, partition: int, offset: int, last: Mark | None, extent: range
-    ) -> None:
-        differs = offset > extent.stop
-        if not differs and last is not None and last.offset in extent:
-            found = Mark.of(await self._log.record_at(partition, last.offset))
-            compacted = self._state.bindings is not None and found.offset > last.offset
-            differs = found != last and not compacted
-        if differs:
-            raise LogBroken(
-                f"the log no longer has the records that were read up to offset {offset}: it was "
-                "truncated or replaced. To start again from what it has now, stop every replica "
-                f"and remove {self._checkpointer.folder} from the store"
-            )
-
-    def _waive_loss(self, partition: int, offset: int, start: int) -> None:
-        loss = f"the log lacks the {start - offset} records from offset {offset}"
-        if not self._skip_lost:
-            raise LogBroken(
-                f"{loss}, and no checkpoint covers them. Check that the store is the right one, "
-                "and that no binding has changed; to go on without those records, pass "
-                "--skip-lost-records"
-            )
-        logger.warning("%s; going on without them", loss, extra=self._pipeline.place(partition))
-        self._state.metrics.skipped_records.labels(self._log.topic, partition).inc(start - offset)

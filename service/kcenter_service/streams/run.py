@@ -176,14 +176,9 @@ class Run:
         stream = stream if is_stream_name(stream) else DEFAULT_STREAM
         for index, fault in faults.items():
             record, row = self._records[self._record_of[index]], int(self._rows[index])
-            text = self._events.text(index) or record.value
-            if (
-                text is not None
-                and text is record.value
-                and row != WHOLE_RECORD
-                and row < len(rows := split(text))
-            ):
-                text = rows[row]
+            if (text := self._events.text(index)) is None:
+                rows = split(record.value) if record.value and row != WHOLE_RECORD else []
+                text = rows[row] if 0 <= row < len(rows) else record.value
             place = self._partition, record.offset, None if row == WHOLE_RECORD else row
             rejection = Rejection(stream, *place, record.timestamp / 1000, *fault, excerpt(text))
             copies.append(reject(self._state, rejection, record, text))
