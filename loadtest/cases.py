@@ -1,4 +1,4 @@
-"""Endless streams of every kind that the library should be fast on. Nothing was tuned to them."""
+"""Endless streams of every kind that the library should be fast on."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

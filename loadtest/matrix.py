@@ -5,12 +5,15 @@
 
 import sys
 import time
+from collections import defaultdict
 from functools import partial
 from itertools import islice
+from pathlib import Path
 from typing import NamedTuple
 
 import fpsample
 import numpy as np
+from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
 from kcenter import DynamicKCenter
@@ -80,15 +83,32 @@ def _thousands(rate: float) -> str:
     return f"{rate / 1000:,.0f}" if rate >= 10_000 else f"{rate / 1000:.2g}"
 
 
+def plot(ratios: dict[Case, float]) -> None:
+    axes = (figure := Figure(figsize=(6.5, 4), layout="constrained")).subplots()
+    lines = defaultdict(list)
+    for case, ratio in sorted(ratios.items()):
+        if case == Case(case.dimension, case.k, case.live):
+            lines[f"d = {case.dimension}, k = {case.k:,}"].append((case.live, ratio))
+    for label, points in lines.items():
+        if len(points) > 1:
+            axes.loglog(*zip(*points, strict=True), "o-", label=label)
+    axes.axhline(1, color="gray", linewidth=1)
+    axes.set(xlabel="live points", ylabel="our rate ÷ the faster baseline's")
+    axes.legend()
+    figure.savefig(Path(__file__).parents[1] / "docs" / "plots" / "speed.png", dpi=100)
+
+
 def main(numbers: list[int]) -> None:
     columns = "d", "k", "Live", "Lifetimes", "SciPy", "fpsample", "kcenter", "Ratio"
     table("Thousands of points per CPU-second", *columns, "Longest, ms", "Bytes a point")
     ours(Case(2, 10, 1_000, twist="string ids"))  # loads the kernels
+    ratios = {}
     for case in [CASES[number] for number in numbers] or CASES:
         baselines = recomputing(case, scipy_farthest_first), with_fpsample(case)
         rate, longest, size = ours(case)
+        ratios[case] = rate / max(baselines)
         kind = ", ".join(filter(None, (case.lifetimes, case.twist)))
-        rates, ratio = map(_thousands, (*baselines, rate)), f"{rate / max(baselines):,.1f}x"
+        rates, ratio = map(_thousands, (*baselines, rate)), f"{ratios[case]:,.1f}x"
         row(
             case.dimension,
             f"{case.k:,}",
@@ -99,6 +119,8 @@ def main(numbers: list[int]) -> None:
             f"{longest:.0f}",
             f"{size:,.0f}",
         )
+    if not numbers:
+        plot(ratios)
 
 
 if __name__ == "__main__":

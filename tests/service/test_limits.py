@@ -97,15 +97,15 @@ def test_a_full_budget_refuses_points_and_takes_them_again_once_some_have_expire
 
 def test_a_full_budget_leaves_the_backlog_in_kafka_through_a_restart(kafka):
     kafka["partitions"], topic = 1, Topic(kafka)
-    with running_service(memory_budget="2MiB", **kafka) as service:
-        topic.send(*(order(1, payload="x" * 10_000) | {"id": id} for id in range(1000)))
+    with running_service(memory_budget="16MiB", **kafka) as service:
+        topic.send(*(order(1, payload="x" * 10_000) | {"id": id} for id in range(4000)))
         eventually(lambda: service.server.pipeline.is_held_back(0))
         answer = service.centers("orders")
-        assert (answer["catching_up"], 150 < answer["live_points"] < 400) == (True, True)
+        assert (answer["catching_up"], 1500 < answer["live_points"] < 2200) == (True, True)
         assert service.delete("orders/points/1").status_code == 429
-        eventually(lambda: service.metric("kcenter_consumer_lag") > 500)
-        assert service.metric("kcenter_memory_used_bytes") > 2 << 20
-    with running_service(ready=False, memory_budget="2MiB", **kafka) as service:
+        eventually(lambda: service.metric("kcenter_consumer_lag") > 1500)
+        assert service.metric("kcenter_memory_used_bytes") > 16 << 20
+    with running_service(ready=False, memory_budget="16MiB", **kafka) as service:
         eventually(lambda: "memory budget is full" in service.problem("orders/centers"))
     with running_service(**kafka) as service:
-        assert service.centers("orders")["live_points"] == 1000
+        assert service.centers("orders")["live_points"] == 4000
