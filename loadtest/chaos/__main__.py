@@ -3,6 +3,7 @@
 import contextlib
 import math
 import random
+import re
 import sys
 import tempfile
 import threading
@@ -38,6 +39,15 @@ def strike(fault: str, replica: Process, broker: Broker, draw: random.Random) ->
         replica.start()
 
 
+def supervise(replicas: list[Process]) -> None:
+    """A replica that starts while the broker is down exits, and says so. No other may."""
+    for replica in replicas:
+        if replica.process.poll() is not None:
+            last_line = replica.output.splitlines()[-1]
+            assert re.match("kcenter: Kafka at .* is not available", last_line), replica.output
+            replica.start()
+
+
 def keep_asking(urls: list[str], over: threading.Event) -> tuple[list[tuple[str, dict]], Counter]:
     answers, outcomes, draw = [], Counter(), random.Random(1)
     with httpx.Client(timeout=1) as client:
@@ -63,8 +73,7 @@ def run_faults(replicas: list[Process], broker: Broker, events: int) -> tuple[li
             for fault in draw.sample(FAULTS, len(FAULTS)):
                 allowed.release()
                 time.sleep(draw.uniform(1, 5))  # often the last fault is not over yet
-                for replica in replicas:
-                    assert replica.process.poll() is None, replica.output
+                supervise(replicas)
                 strike(fault, draw.choice(replicas), broker, draw)
         finally:
             allowed.release(len(FAULTS))
@@ -104,6 +113,9 @@ def main(events: int = 5_000_000) -> None:
             eventually(lambda name=name, body=body: replicas[0].put(name, json=body).is_success)
         answers, outcomes = run_faults(replicas, broker, events)
         time.sleep(LONGEST_WALL_LIFETIME_S)  # so that the wall-clock stream holds still
+        supervise(replicas)
+        for replica in replicas:
+            replica.wait_until_ready()
         model = Model(broker.servers, "chaos", PARTITIONS)
         assert model.events == events
         live = [check_live_set(r, model, name) for r, name in zip(replicas, STREAMS, strict=True)]
