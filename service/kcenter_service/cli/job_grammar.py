@@ -5,6 +5,9 @@ from pathlib import Path
 
 from kcenter_service.cli.columns import add_column_flags, add_file_argument
 
+# Spelt out, since importing the library would make `--help` slow.
+METRICS = ["euclidean", "manhattan", "haversine", "cosine"]
+
 
 def _quota(text: str) -> tuple[str, int | list[int | None]]:
     group, equals, amount = text.rpartition("=")
@@ -23,7 +26,7 @@ def _add_common(parser: argparse.ArgumentParser, metric: str) -> None:
     add_file_argument(parser)
     parser.add_argument(
         "--metric",
-        choices=["euclidean", "manhattan", "haversine", "cosine"],
+        choices=METRICS,
         help=f"default: haversine for lon and lat, else {metric}",
     )
     parser.add_argument("--seed", type=int, help="drives all that is random")

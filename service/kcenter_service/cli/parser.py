@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 
 from kcenter_service.cli.columns import add_column_flags, add_file_argument
-from kcenter_service.cli.job_grammar import add_fair, add_kernel
+from kcenter_service.cli.job_grammar import METRICS, add_fair, add_kernel
 
 
 def _add_url(parser: "argparse._ActionsContainer") -> None:
@@ -38,7 +38,7 @@ def _add_stream_settings(parser: argparse.ArgumentParser) -> "argparse._Argument
     stream.add_argument("--epsilon", type=float, help="the slack in the guarantee")
     stream.add_argument("--outliers", type=int, help="how many far points the radius may ignore")
     stream.add_argument("--mode", choices=["full", "compact"], help="compact keeps only a sketch")
-    stream.add_argument("--metric", choices=["euclidean", "manhattan", "haversine", "cosine"])
+    stream.add_argument("--metric", choices=METRICS)
     stream.add_argument("--ttl", type=float, metavar="SECONDS", help="for rows with no expiry")
     stream.add_argument("--timezone", metavar="ZONE", help="for times without a zone")
     return stream

@@ -53,9 +53,8 @@ class Mirror:
 
     @property
     def partitions(self) -> list[int]:
-        return [
-            p for p in self._pipeline.log.partitions if p not in self._ownership.homes.partitions
-        ]
+        owned = self._ownership.owned or ()
+        return [p for p in self._pipeline.log.partitions if p not in owned]
 
     @property
     def is_whole(self) -> bool:
