@@ -9,7 +9,7 @@ import pyarrow as pa
 from confluent_kafka import Producer
 
 from kcenter import DynamicKCenter
-from kcenter_service.events.arrow import ArrowEvents
+from kcenter_service.formats.arrow import ArrowEvents
 from loadtest.report import row, table, thousands
 from loadtest.service import cpu_seconds, wait_for_offsets
 from loadtest.workloads import storm_sites

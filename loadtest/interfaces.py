@@ -13,8 +13,8 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from kcenter_service.events.arrow import ArrowEvents
 from kcenter_service.events.schema import Event
+from kcenter_service.formats.arrow import ArrowEvents
 from loadtest.report import row, table, thousands
 from loadtest.service import KCENTER, cpu_seconds, running, serving
 from loadtest.workloads import DATA, storm_sites

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from kcenter_service.api.server import Server, listen
-from kcenter_service.settings import Settings
+from kcenter_service.config.server import Settings
+from kcenter_service.server import Server, listen
 
 
 class Clock:

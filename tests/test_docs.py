@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_digits
 
-from kcenter_service.settings import Settings
+from kcenter_service.config.server import Settings
 from tests.harness import running_service
 
 ROOT = Path(__file__).parent.parent

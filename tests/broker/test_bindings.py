@@ -8,7 +8,7 @@ from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import NewTopic
 
 from kcenter_service.cli import main
-from kcenter_service.settings import Settings
+from kcenter_service.config.server import Settings
 from tests.broker.topic import Topic
 from tests.harness import eventually, replicas, running_service
 

@@ -9,7 +9,7 @@ from unittest import mock
 
 import yaml
 
-from kcenter_service.settings import Settings
+from kcenter_service.config.server import Settings
 from tests.conftest import ROOT, need
 
 CHART = ROOT / "deploy/helm/kcenter"

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from kcenter_service.api import intake
+from kcenter_service.http import intake
 from kcenter_service.log.base import LogBroken
 from tests.harness import eventually, running_service
 

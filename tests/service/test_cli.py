@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 from kcenter_service.cli import main
-from kcenter_service.settings import Settings
+from kcenter_service.config.server import Settings
 from tests.harness import eventually, running_service
 
 KCENTER = [sys.executable, "-m", "kcenter_service"]

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import pytest
 
+from kcenter_service.config.stream import StreamSettings
+from kcenter_service.errors import Conflict
 from kcenter_service.events.control import Control
-from kcenter_service.events.settings import StreamSettings
 from kcenter_service.log.base import Batch
+from kcenter_service.metrics import Metrics
 from kcenter_service.streams.applier import apply_batch
-from kcenter_service.streams.errors import Conflict
 from kcenter_service.streams.memory import Memory
-from kcenter_service.streams.metrics import Metrics
 from kcenter_service.streams.state import Defaults, Shared, State
 
 T0 = 1_800_000_000  # 2027-01-15T08:00:00Z

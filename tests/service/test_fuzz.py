@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 from kcenter_service.checkpoints.file import CorruptCheckpoint, read_checkpoint
+from kcenter_service.errors import Conflict
 from kcenter_service.events.control import Control
 from kcenter_service.log.base import LogBroken
-from kcenter_service.streams.errors import Conflict
 from kcenter_service.streams.images import capture, restore
 from tests.harness import running_service
 from tests.service.test_events import Bench

@@ -6,7 +6,7 @@ import tracemalloc
 
 import pytest
 
-from kcenter_service.events.schema import MAX_BODY_BYTES
+from kcenter_service.config.limits import MAX_BODY_BYTES
 from tests.broker.topic import Topic, order
 from tests.harness import eventually, running_service
 

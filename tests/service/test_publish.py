@@ -7,7 +7,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 from kcenter_service.cli import main
 from kcenter_service.cli.pacing import paced
-from kcenter_service.events.settings import StreamSettings
+from kcenter_service.config.stream import StreamSettings
 from kcenter_service.files import EventFile, FileError
 from tests.harness import running_service
 

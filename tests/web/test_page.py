@@ -12,9 +12,9 @@ import pytest
 from scipy.spatial.distance import pdist
 
 from kcenter.metrics import Metric
-from kcenter_service.api.server import listen
 from kcenter_service.log.base import Outgoing
 from kcenter_service.log.sqlite import SqliteLog
+from kcenter_service.server import listen
 from tests.harness import eventually, running_service
 from tests.web.tab import events
 

@@ -10,12 +10,12 @@ from kcenter.changes import Op
 from kcenter_service.cli.configuration import load_settings, usable_settings
 from kcenter_service.cli.errors import CommandError
 from kcenter_service.cli.tables import moment
-from kcenter_service.events.bindings import Binding, Bindings
+from kcenter_service.config.stream import StreamSettings
 from kcenter_service.events.columns import EventList
-from kcenter_service.events.decode import Decoded, take_ids_from_keys
 from kcenter_service.events.event_clock import EventClock
-from kcenter_service.events.settings import StreamSettings
 from kcenter_service.events.validate import Valid, validate_in_slices
+from kcenter_service.formats.bindings import Binding, Bindings
+from kcenter_service.formats.json import Decoded, take_ids_from_keys
 from kcenter_service.log.base import LogBroken, LogUnavailable, Record
 from kcenter_service.log.kafka_peek import latest_records
 

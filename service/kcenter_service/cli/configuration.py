@@ -12,8 +12,8 @@ from pydantic import ValidationError
 from pydantic_settings import SettingsError
 
 from kcenter_service.cli.errors import CommandError
-from kcenter_service.events.settings import explain
-from kcenter_service.settings import Settings
+from kcenter_service.config.server import Settings
+from kcenter_service.config.stream import explain
 from kcenter_service.storage import StorageUnavailable
 
 logger = logging.getLogger(__name__)

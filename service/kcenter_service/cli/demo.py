@@ -11,13 +11,13 @@ from pathlib import Path
 
 import msgspec
 
-from kcenter_service.api.server import Server
 from kcenter_service.cli.city import City
 from kcenter_service.cli.client import StreamClient
 from kcenter_service.cli.configuration import load_settings
 from kcenter_service.cli.errors import CommandError
 from kcenter_service.cli.serve import bind, run_until_signalled
 from kcenter_service.cli.tables import summary, table
+from kcenter_service.server import Server
 
 _ORDERS_PER_SECOND = 200
 _SECONDS_PER_TABLE = 20

@@ -10,10 +10,10 @@ import numpy as np
 from kcenter import Solution
 from kcenter.arrays import AnyArray, Floats
 from kcenter.changes import Changes
+from kcenter_service.config.stream import StreamSettings
 from kcenter_service.events.columns import EventList
 from kcenter_service.events.event_clock import EventClock
 from kcenter_service.events.faults import Fault, Faults
-from kcenter_service.events.settings import StreamSettings
 from kcenter_service.events.validate import Valid, validate_in_slices
 from kcenter_service.files import Batch, FileError
 from kcenter_service.streams.part import Part

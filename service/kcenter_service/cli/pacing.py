@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kcenter.arrays import Floats
+from kcenter_service.config.stream import StreamSettings
 from kcenter_service.events.faults import Faults
 from kcenter_service.events.schema import Event
-from kcenter_service.events.settings import StreamSettings
 from kcenter_service.events.times import read_times
 from kcenter_service.files import Batch, FileError
 

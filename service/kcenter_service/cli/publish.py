@@ -16,13 +16,14 @@ from kcenter_service.cli.errors import CommandError
 from kcenter_service.cli.pacing import paced
 from kcenter_service.cli.stream_flags import given_settings
 from kcenter_service.cli.targets import HttpTarget, KafkaTarget
+from kcenter_service.config.limits import STREAM_NAME_RULE, is_stream_name
+from kcenter_service.config.server import revealed
+from kcenter_service.config.stream import StreamSettings
 from kcenter_service.events.event_clock import REPLAY_LAG_S
 from kcenter_service.events.faults import Faults
-from kcenter_service.events.schema import STREAM_NAME_RULE, Event, is_stream_name
-from kcenter_service.events.settings import StreamSettings
+from kcenter_service.events.schema import Event
 from kcenter_service.events.times import read_times
 from kcenter_service.files import EventFile, FileError
-from kcenter_service.settings import revealed
 
 
 def _note(text: str) -> None:

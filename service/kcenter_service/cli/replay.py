@@ -15,7 +15,7 @@ from kcenter_service.cli.history import Answer, History
 from kcenter_service.cli.output import check_can_plot
 from kcenter_service.cli.stream_flags import given_settings
 from kcenter_service.cli.tables import UNITS, aligned, amount, moment, printable, summary, table
-from kcenter_service.events.settings import StreamSettings
+from kcenter_service.config.stream import StreamSettings
 from kcenter_service.files import EventFile, FileError
 from kcenter_service.streams.views import centers_of
 from kcenter_service.streams.warm_up import warm_up

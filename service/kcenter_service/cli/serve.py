@@ -6,12 +6,12 @@ import gc
 import signal
 import sys
 
-from kcenter_service.api.server import Server, listen
 from kcenter_service.cli.configuration import load_settings, usable_settings
 from kcenter_service.cli.errors import CommandError
 from kcenter_service.cli.logs import set_up_logging
+from kcenter_service.config.server import Settings
 from kcenter_service.log.base import LogBroken, LogUnavailable
-from kcenter_service.settings import Settings
+from kcenter_service.server import Server, listen
 
 # A batch is thousands of short-lived records. At the default of 700 allocations the collector
 # would scan each of them several times, and find nothing.

@@ -24,9 +24,9 @@ from kcenter_service.cli.configuration import load_settings
 from kcenter_service.cli.errors import CommandError
 from kcenter_service.cli.logs import set_up_logging
 from kcenter_service.cli.targets import KafkaTarget
+from kcenter_service.config.server import Settings, revealed
 from kcenter_service.events.schema import Event
 from kcenter_service.files import Batch
-from kcenter_service.settings import Settings, revealed
 
 FULL, COMPACT = "orders", "orders-compact"
 _K = 10

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from kcenter_service.cli.errors import CommandError
-from kcenter_service.events.settings import StreamSettings, explain
+from kcenter_service.config.stream import StreamSettings, explain
 
 
 def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:

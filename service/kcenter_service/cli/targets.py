@@ -10,13 +10,13 @@ import msgspec
 from kcenter_service.cli.client import Refused, StreamClient
 from kcenter_service.cli.configuration import usable_settings
 from kcenter_service.cli.errors import CommandError
+from kcenter_service.config.server import Settings
 from kcenter_service.events.columns import EventList
 from kcenter_service.events.control import Control
 from kcenter_service.events.faults import Fault
 from kcenter_service.events.routing import pack, route, to_records
 from kcenter_service.files import Batch
 from kcenter_service.log.base import LogBroken, LogUnavailable
-from kcenter_service.settings import Settings
 
 _REQUEST_BYTES = 8 << 20
 

@@ -11,7 +11,7 @@ from kcenter_service.checkpoints.file import read_checkpoint
 from kcenter_service.checkpoints.image import PartitionImage, from_time
 from kcenter_service.cluster.deliveries import Delivery, Order, Update
 from kcenter_service.cluster.peers import Peers
-from kcenter_service.streams.errors import NotReady
+from kcenter_service.errors import NotReady
 from kcenter_service.streams.homes import Homes
 from kcenter_service.streams.images import restore
 from kcenter_service.streams.journal import decode_entry

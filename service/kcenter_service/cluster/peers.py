@@ -11,8 +11,8 @@ from typing import TypeVar
 import httpx
 import msgspec
 
+from kcenter_service.errors import Backlog, Conflict, NotReady
 from kcenter_service.log.base import LogUnavailable
-from kcenter_service.streams.errors import Backlog, Conflict, NotReady
 from kcenter_service.streams.ownership import Ownership
 from kcenter_service.streams.pipeline import Pipeline
 

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import msgspec
 
 from kcenter_service.cluster.replica import Replica, patiently
+from kcenter_service.config.limits import is_stream_name
+from kcenter_service.errors import Backlog, BadEvent
 from kcenter_service.events.columns import EventList, Events
-from kcenter_service.events.decode import read_body
 from kcenter_service.events.faults import BAD_STREAM_NAME, Faults
 from kcenter_service.events.routing import route, to_records
-from kcenter_service.events.schema import is_stream_name
+from kcenter_service.formats.json import read_body
 from kcenter_service.log.base import Outgoing
 from kcenter_service.streams.admission import Admitted, admit, check_writable, stamp
-from kcenter_service.streams.errors import Backlog, BadEvent
 from kcenter_service.streams.state import State
 
 MAX_LAG_RECORDS = 1_000_000

@@ -10,7 +10,7 @@ from typing import TypeVar
 from kcenter_service.cluster.mirror import Mirror
 from kcenter_service.cluster.peers import Peers
 from kcenter_service.cluster.recent import RecentAnswers
-from kcenter_service.streams.errors import NotReady
+from kcenter_service.errors import NotReady
 from kcenter_service.streams.homes import Homes, home_partition
 from kcenter_service.streams.ownership import Ownership
 from kcenter_service.streams.pipeline import Pipeline

@@ -6,8 +6,8 @@ import time
 from functools import partial
 
 from kcenter_service.cluster.replica import Replica
+from kcenter_service.errors import Conflict, NotReady
 from kcenter_service.log.base import LogUnavailable, Outgoing
-from kcenter_service.streams.errors import Conflict, NotReady
 from kcenter_service.streams.feed import Feed
 from kcenter_service.streams.homes import Homes
 from kcenter_service.streams.state import State

@@ -17,12 +17,12 @@ from typing import Any, NamedTuple
 from kcenter_service.cluster.publishing import prepare
 from kcenter_service.cluster.replica import Replica
 from kcenter_service.cluster.upkeep import INTERVAL_S
+from kcenter_service.errors import Backlog, Conflict, NotReady
 from kcenter_service.events.columns import Events
 from kcenter_service.events.control import Control
 from kcenter_service.events.faults import Faults
 from kcenter_service.log.base import LogUnavailable, Outgoing
 from kcenter_service.streams.admission import check_room_for_stream, check_writable
-from kcenter_service.streams.errors import Backlog, Conflict, NotReady
 from kcenter_service.streams.receipts import RECEIPT_HEADER, Receipt
 from kcenter_service.streams.state import State
 

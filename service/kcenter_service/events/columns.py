@@ -9,9 +9,9 @@ import numpy as np
 
 from kcenter.arrays import Codes, Floats, Ints
 from kcenter.changes import Op
+from kcenter_service.config.stream import StreamSettings
 from kcenter_service.events.faults import Faults
 from kcenter_service.events.schema import Event
-from kcenter_service.events.settings import StreamSettings
 from kcenter_service.events.times import TimeField, floats, read_times
 
 OPS = {op.name.lower(): op.value for op in Op}

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from kcenter_service.events.schema import DEFAULT_STREAM, STREAM_NAME_PATTERN
+from kcenter_service.config.limits import DEFAULT_STREAM, STREAM_NAME_PATTERN
 from kcenter_service.log.base import LogBroken, Outgoing
 
 CONTROL_HEADER = "kcenter-control"  # its value is the format's version

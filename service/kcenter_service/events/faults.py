@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from kcenter.arrays import Mask
-from kcenter_service.events.schema import STREAM_NAME_RULE
+from kcenter_service.config.limits import STREAM_NAME_RULE
 
 
 class Fault(NamedTuple):

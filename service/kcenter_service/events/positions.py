@@ -4,10 +4,10 @@ import numpy as np
 
 from kcenter.arrays import Floats, Mask
 from kcenter.metrics import MetricName, position_faults
+from kcenter_service.config.limits import MAX_DIMENSION
+from kcenter_service.config.stream import StreamSettings
 from kcenter_service.events.columns import Events
 from kcenter_service.events.faults import Faults
-from kcenter_service.events.schema import MAX_DIMENSION
-from kcenter_service.events.settings import StreamSettings
 
 
 def read_positions(

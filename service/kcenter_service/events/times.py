@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from kcenter.arrays import Floats
+from kcenter_service.config.stream import StreamSettings, TimeUnit
 from kcenter_service.events.faults import Faults
-from kcenter_service.events.settings import StreamSettings, TimeUnit
 
 PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _UNIT_BOUNDARIES = np.array([1e11, 1e14, 1e17])

@@ -12,18 +12,18 @@ import numpy as np
 from kcenter.arrays import Codes, Floats, Ints, Mask
 from kcenter.changes import Op
 from kcenter.compact.model import NO_CHANGES
-from kcenter_service.events.columns import Events, Labels
-from kcenter_service.events.event_clock import EventClock
-from kcenter_service.events.faults import Faults
-from kcenter_service.events.positions import infer_shape, read_positions
-from kcenter_service.events.schema import (
+from kcenter_service.config.limits import (
     MAX_DIMENSION,
     MAX_LABEL_CHARACTERS,
     MAX_PAYLOAD_BYTES,
     MAX_PAYLOAD_DEPTH,
     MAX_SECONDS_AHEAD,
 )
-from kcenter_service.events.settings import StreamSettings
+from kcenter_service.config.stream import StreamSettings
+from kcenter_service.events.columns import Events, Labels
+from kcenter_service.events.event_clock import EventClock
+from kcenter_service.events.faults import Faults
+from kcenter_service.events.positions import infer_shape, read_positions
 
 _SLICE_NUMBERS = 1 << 22
 _JSON_STRING = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"')

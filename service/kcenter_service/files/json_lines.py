@@ -15,12 +15,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kcenter_service.events.decode import BAD_JSON
-from kcenter_service.events.schema import MAX_BODY_BYTES
+from kcenter_service.config.limits import MAX_BODY_BYTES
 from kcenter_service.files.cells import Form, without
 from kcenter_service.files.errors import FileError
 from kcenter_service.files.source import BLOCK_BYTES, Source, utf8
 from kcenter_service.files.table import Block
+from kcenter_service.formats.json import BAD_JSON
 
 _MOST_CELLS = 8 * BLOCK_BYTES  # rows × keys in a block; only keys that keep changing come near it
 _NULL = msgspec.Raw(b"null")

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from kcenter_service.events.schema import MAX_BODY_BYTES
+from kcenter_service.config.limits import MAX_BODY_BYTES
 from kcenter_service.files.cells import Form
 from kcenter_service.files.errors import FileError
 from kcenter_service.files.parquet_size import decoded_bytes

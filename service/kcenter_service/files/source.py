@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Literal, cast
 
-from kcenter_service.events.schema import MAX_BODY_BYTES
+from kcenter_service.config.limits import MAX_BODY_BYTES
 from kcenter_service.files.errors import FileError
 
 Format = Literal["csv", "jsonl", "parquet"]

@@ -11,7 +11,7 @@ from kcenter import FairSolution, fair_k_center, ordinal_fair_k_center
 from kcenter.fair import resolve_quotas
 from kcenter.inputs import checked_points
 from kcenter.metrics import Metric, MetricName
-from kcenter_service.events.settings import MAX_K
+from kcenter_service.config.stream import MAX_K
 from kcenter_service.jobs.data import Data
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_K)]

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from kcenter_service.errors import Backlog, NotFound, NotReady
 from kcenter_service.jobs.archive import (
     ID_PATTERN,
     Archive,
@@ -25,9 +26,8 @@ from kcenter_service.jobs.archive import (
     time_of,
 )
 from kcenter_service.jobs.attempt import Allowance, JobFailed, WorkerDied, attempt
+from kcenter_service.metrics import Metrics
 from kcenter_service.storage import StorageUnavailable
-from kcenter_service.streams.errors import Backlog, NotFound, NotReady
-from kcenter_service.streams.metrics import Metrics
 from kcenter_service.streams.ownership import Ownership
 
 MAX_ATTEMPTS = 3

@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 
 from kcenter.arrays import AnyArray
+from kcenter_service.config.limits import MAX_DIMENSION
 from kcenter_service.events.control import StreamName
-from kcenter_service.events.schema import MAX_DIMENSION
 from kcenter_service.jobs.data import Data
 from kcenter_service.jobs.fair import Fair
 from kcenter_service.jobs.kernel import Kernel

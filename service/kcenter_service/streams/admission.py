@@ -7,11 +7,11 @@ import numpy as np
 
 from kcenter import DynamicKCenter
 from kcenter.changes import Op
+from kcenter_service.errors import Backlog, Conflict
 from kcenter_service.events.columns import EventList, Events
 from kcenter_service.events.faults import BOUND_STREAM, TOO_MANY_STREAMS, Fault, Faults
 from kcenter_service.events.times import PER_SECOND
 from kcenter_service.events.validate import Valid, validate_in_slices
-from kcenter_service.streams.errors import Backlog, Conflict
 from kcenter_service.streams.part import Part
 from kcenter_service.streams.state import State
 

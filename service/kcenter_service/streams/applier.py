@@ -8,19 +8,19 @@ import numpy as np
 from pydantic import ValidationError
 
 from kcenter.changes import Op
+from kcenter_service.config.limits import DEFAULT_STREAM, MAX_BODY_BYTES
+from kcenter_service.config.stream import explain
+from kcenter_service.errors import Conflict
 from kcenter_service.events.control import CONTROL_HEADER, Control
-from kcenter_service.events.decode import (
+from kcenter_service.events.faults import (
+    Rejection,
+)
+from kcenter_service.formats.json import (
     BAD_JSON,
     Decoded,
     decode_runs,
 )
-from kcenter_service.events.faults import (
-    Rejection,
-)
-from kcenter_service.events.schema import DEFAULT_STREAM, MAX_BODY_BYTES
-from kcenter_service.events.settings import explain
 from kcenter_service.log.base import Batch, Mark, Record
-from kcenter_service.streams.errors import Conflict
 from kcenter_service.streams.receipts import RECEIPT_HEADER, Applied
 from kcenter_service.streams.rejections import excerpt
 from kcenter_service.streams.run import PRODUCER_SKEW_S, Copies, Run, reject, token_of

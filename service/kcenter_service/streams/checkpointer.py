@@ -8,9 +8,9 @@ from functools import partial
 
 from kcenter_service.checkpoints.file import CorruptCheckpoint, read_checkpoint
 from kcenter_service.checkpoints.shelf import Shelf
+from kcenter_service.errors import NotReady
 from kcenter_service.log.base import LogUnavailable
 from kcenter_service.storage import StorageUnavailable
-from kcenter_service.streams.errors import NotReady
 from kcenter_service.streams.homes import Homes
 from kcenter_service.streams.images import capture, restore
 from kcenter_service.streams.memory import Pressure

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from kcenter_service.checkpoints.file import CorruptCheckpoint, write_checkpoint
 from kcenter_service.checkpoints.image import PartitionImage, StreamImage, from_time, to_time
-from kcenter_service.events.settings import StreamSettings
+from kcenter_service.config.stream import StreamSettings
 from kcenter_service.streams.homes import Homes
 from kcenter_service.streams.part import Part
 from kcenter_service.streams.state import Defaults, State

@@ -10,12 +10,12 @@ from collections.abc import Coroutine, Iterable
 from functools import partial
 from typing import Any, TypeVar
 
+from kcenter_service.errors import NotReady
 from kcenter_service.events.control import Control
 from kcenter_service.log.base import HANDOVER_S, LogBroken, LogUnavailable
 from kcenter_service.storage import StorageUnavailable
 from kcenter_service.streams.checkpointer import Checkpointer
 from kcenter_service.streams.continuity import Continuity
-from kcenter_service.streams.errors import NotReady
 from kcenter_service.streams.homes import Homes
 from kcenter_service.streams.pipeline import Pipeline
 

@@ -8,11 +8,11 @@ import numpy as np
 from kcenter.arrays import Floats
 from kcenter.changes import Changes, Op
 from kcenter_service.checkpoints.image import PartImage, from_time, to_time
+from kcenter_service.config.stream import StreamSettings
+from kcenter_service.errors import Conflict
 from kcenter_service.events.columns import Labels
 from kcenter_service.events.event_clock import EventClock
-from kcenter_service.events.settings import StreamSettings
 from kcenter_service.events.validate import Valid
-from kcenter_service.streams.errors import Conflict
 
 
 def _listed(values: Labels | None) -> list[Any] | None:

@@ -9,22 +9,22 @@ import numpy as np
 
 from kcenter.arrays import Codes, Floats, Ints
 from kcenter.changes import Outcome
+from kcenter_service.config.limits import DEFAULT_STREAM, is_stream_name
 from kcenter_service.events.columns import EventList
-from kcenter_service.events.decode import (
-    WHOLE_RECORD,
-    Decoded,
-    split_rows,
-    stream_header,
-    take_ids_from_keys,
-)
 from kcenter_service.events.faults import (
     BAD_STREAM_NAME,
     Fault,
     Faults,
     Rejection,
 )
-from kcenter_service.events.schema import DEFAULT_STREAM, is_stream_name
 from kcenter_service.events.validate import Valid, validate_in_slices
+from kcenter_service.formats.json import (
+    WHOLE_RECORD,
+    Decoded,
+    split_rows,
+    stream_header,
+    take_ids_from_keys,
+)
 from kcenter_service.log.base import Batch, Outgoing, Record
 from kcenter_service.streams.part import Part
 from kcenter_service.streams.receipts import RECEIPT_HEADER, Applied

@@ -11,15 +11,15 @@ from typing import NamedTuple
 from kcenter import Solution
 from kcenter.arrays import Codes
 from kcenter.changes import Changes
-from kcenter_service.events.bindings import Bindings
+from kcenter_service.config.stream import StreamSettings
+from kcenter_service.errors import Conflict, NotFound
 from kcenter_service.events.control import Control
 from kcenter_service.events.faults import BOUND_STREAM, TOO_MANY_STREAMS, Fault, Rejection
-from kcenter_service.events.settings import StreamSettings
+from kcenter_service.formats.bindings import Bindings
 from kcenter_service.log.base import Mark
-from kcenter_service.streams.errors import Conflict, NotFound
+from kcenter_service.metrics import Metrics
 from kcenter_service.streams.journal import Edited, Entry, Journal, Rejected
 from kcenter_service.streams.memory import Memory
-from kcenter_service.streams.metrics import Metrics
 from kcenter_service.streams.part import Part
 from kcenter_service.streams.receipts import Applied, Receipt
 from kcenter_service.streams.rejections import Rejections

@@ -15,9 +15,9 @@ from kcenter.dynamic.store import Point
 from kcenter.model import StreamingKCenter
 from kcenter.saved import Saved
 from kcenter_service.checkpoints.image import Seats
+from kcenter_service.config.stream import Shape, StreamSettings
+from kcenter_service.errors import Conflict
 from kcenter_service.events.event_clock import EventClock
-from kcenter_service.events.settings import Shape, StreamSettings
-from kcenter_service.streams.errors import Conflict
 from kcenter_service.streams.feed import Feed
 from kcenter_service.streams.part import Part
 

@@ -6,8 +6,8 @@ import secrets
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from kcenter_service.api.problems import problem
-from kcenter_service.events.schema import STREAM_NAME_PATTERN
+from kcenter_service.config.limits import STREAM_NAME_PATTERN
+from kcenter_service.http.problems import problem
 from kcenter_service.web.files import FILES
 
 _OPEN_PATHS = {*FILES, "/docs", "/openapi.json", "/healthz", "/readyz"}

@@ -9,9 +9,9 @@ import msgspec
 from fastapi import APIRouter, Header, Query, Response
 from fastapi.responses import StreamingResponse
 
-from kcenter_service.api.answers import describe
-from kcenter_service.api.wiring import Parts, Service, StreamName, content
-from kcenter_service.streams.errors import Conflict, NotFound, NotReady
+from kcenter_service.errors import Conflict, NotFound, NotReady
+from kcenter_service.http.answers import describe
+from kcenter_service.http.wiring import Parts, Service, StreamName, content
 from kcenter_service.streams.feed import Change, Feed
 from kcenter_service.streams.state import State
 

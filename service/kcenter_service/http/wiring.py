@@ -8,10 +8,10 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from fastapi import Depends, Path, Request, Response
 
-from kcenter_service.api.intake import Intake
 from kcenter_service.cluster.replica import Replica
 from kcenter_service.cluster.writes import Writes
-from kcenter_service.events.schema import STREAM_NAME_PATTERN
+from kcenter_service.config.limits import STREAM_NAME_PATTERN
+from kcenter_service.http.intake import Intake
 from kcenter_service.jobs.runner import Runner
 from kcenter_service.streams.state import State
 

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from kcenter.metrics import MetricName
-from kcenter_service.events.schema import MAX_DIMENSION
+from kcenter_service.config.limits import MAX_DIMENSION
 
 MAX_K = 10_000
 MAX_OUTLIERS = 1_000

@@ -11,11 +11,12 @@ from fastapi import APIRouter, HTTPException, Path, Request, Response
 
 from kcenter.dynamic.saved import LivePoints
 from kcenter.metrics import MetricName
-from kcenter_service.api.forwarding import pass_on
-from kcenter_service.api.uploads import FILE_TYPES, Columns, FileColumns
-from kcenter_service.api.wiring import COMPONENTS, Parts, Service, content, json_response
 from kcenter_service.cluster.replica import patiently
-from kcenter_service.events.decode import BAD_JSON
+from kcenter_service.errors import Conflict
+from kcenter_service.formats.json import BAD_JSON
+from kcenter_service.http.forwarding import pass_on
+from kcenter_service.http.uploads import FILE_TYPES, Columns, FileColumns
+from kcenter_service.http.wiring import COMPONENTS, Parts, Service, content, json_response
 from kcenter_service.jobs import archive
 from kcenter_service.jobs.archive import ID_PATTERN, Job, Snapshot, Status
 from kcenter_service.jobs.data import Data
@@ -23,7 +24,6 @@ from kcenter_service.jobs.fair import Fair, FairResult
 from kcenter_service.jobs.kernel import Kernel, KernelResult
 from kcenter_service.jobs.submission import Source, read_file, read_json, read_options
 from kcenter_service.jobs.worker import Task
-from kcenter_service.streams.errors import Conflict
 from kcenter_service.streams.state import State
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])

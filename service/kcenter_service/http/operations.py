@@ -3,8 +3,8 @@
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from kcenter_service.api.wiring import Service
-from kcenter_service.streams.errors import NotReady
+from kcenter_service.errors import NotReady
+from kcenter_service.http.wiring import Service
 
 router = APIRouter(tags=["operations"])
 

@@ -7,10 +7,10 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
-from kcenter_service.api.wiring import Service, StreamName, content, json_response
 from kcenter_service.cluster.replica import Replica
+from kcenter_service.config.stream import StreamSettings
 from kcenter_service.events.faults import Rejection
-from kcenter_service.events.settings import StreamSettings
+from kcenter_service.http.wiring import Service, StreamName, content, json_response
 from kcenter_service.streams.state import State
 
 router = APIRouter(prefix="/v1/streams", tags=["streams"])

@@ -12,8 +12,8 @@ from kcenter import DynamicKCenter
 from kcenter.arrays import Floats
 from kcenter.model import StreamingKCenter
 from kcenter.refine.sample import Sample
-from kcenter_service.api.answers import Centers, describe
-from kcenter_service.api.wiring import Service, StreamName, content, json_response
+from kcenter_service.http.answers import Centers, describe
+from kcenter_service.http.wiring import Service, StreamName, content, json_response
 from kcenter_service.streams.state import Answer, State
 
 router = APIRouter(prefix="/v1/streams/{name}", tags=["centers"])

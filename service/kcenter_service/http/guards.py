@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from kcenter_service.api.problems import problem
-from kcenter_service.settings import is_loopback
+from kcenter_service.config.server import is_loopback
+from kcenter_service.http.problems import problem
 
 
 def _hostname(host: str) -> str:

@@ -6,14 +6,14 @@ from typing import Annotated, TypeVar
 import msgspec
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
-from kcenter_service.api.jobs import jobs_at_home
-from kcenter_service.api.streams import streams_at_home
-from kcenter_service.api.wiring import Service
 from kcenter_service.cluster.deliveries import Order, deliver
 from kcenter_service.cluster.peers import PEER_PATH
 from kcenter_service.cluster.publishing import Application, judge
 from kcenter_service.cluster.replica import Replica
-from kcenter_service.streams.errors import NotReady
+from kcenter_service.errors import NotReady
+from kcenter_service.http.jobs import jobs_at_home
+from kcenter_service.http.streams import streams_at_home
+from kcenter_service.http.wiring import Service
 from kcenter_service.streams.homes import Homes
 
 router = APIRouter(prefix=PEER_PATH, include_in_schema=False)

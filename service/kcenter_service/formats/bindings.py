@@ -11,8 +11,12 @@ import msgspec
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from kcenter_service.config.limits import MAX_BODY_BYTES, STREAM_NAME_PATTERN, TOPIC_PATTERN
+from kcenter_service.config.stream import StreamSettings
 from kcenter_service.events.columns import EventList
-from kcenter_service.events.decode import (
+from kcenter_service.events.faults import Fault, Faults
+from kcenter_service.events.schema import Event
+from kcenter_service.formats.json import (
     BAD_JSON,
     WHOLE_RECORD,
     Decoded,
@@ -20,9 +24,6 @@ from kcenter_service.events.decode import (
     key_text,
     split_rows,
 )
-from kcenter_service.events.faults import Fault, Faults
-from kcenter_service.events.schema import MAX_BODY_BYTES, STREAM_NAME_PATTERN, TOPIC_PATTERN, Event
-from kcenter_service.events.settings import StreamSettings
 from kcenter_service.log.base import Record
 
 _RULE = re.compile(r"\s*([^=!<>]+?)\s*(!=|==?)\s*(['\"]?)(.*?)\3\s*")

@@ -5,7 +5,8 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from kcenter_service.api import (
+from kcenter_service.config.server import Settings, revealed
+from kcenter_service.http import (
     centers,
     changes,
     jobs,
@@ -16,11 +17,10 @@ from kcenter_service.api import (
     sample,
     streams,
 )
-from kcenter_service.api.forwarding import Forwarding
-from kcenter_service.api.guards import SameOrigin
-from kcenter_service.api.tokens import Tokens
-from kcenter_service.api.wiring import COMPONENTS, Parts, content
-from kcenter_service.settings import Settings, revealed
+from kcenter_service.http.forwarding import Forwarding
+from kcenter_service.http.guards import SameOrigin
+from kcenter_service.http.tokens import Tokens
+from kcenter_service.http.wiring import COMPONENTS, Parts, content
 from kcenter_service.web import page
 
 

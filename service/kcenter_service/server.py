@@ -10,12 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import uvicorn
 
-from kcenter_service.api.app import create_app
-from kcenter_service.api.assembly import Assembly
-from kcenter_service.api.wiring import Parts
 from kcenter_service.cluster.upkeep import keep_fresh, keep_time_moving
 from kcenter_service.cluster.writes import Writes
-from kcenter_service.settings import Settings
+from kcenter_service.config.server import Settings
+from kcenter_service.http.app import create_app
+from kcenter_service.http.assembly import Assembly
+from kcenter_service.http.wiring import Parts
 from kcenter_service.streams.warm_up import warm_up
 
 logger = logging.getLogger(__name__)

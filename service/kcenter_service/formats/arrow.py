@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 
 from kcenter.arrays import Codes, Floats
 from kcenter.changes import Op
-from kcenter_service.events.arrow_ipc import check_size, read_table
+from kcenter_service.config.stream import StreamSettings
 from kcenter_service.events.columns import OPS, ByStream, Labels, Lists, group_by_stream
 from kcenter_service.events.faults import Faults
 from kcenter_service.events.schema import as_payload
-from kcenter_service.events.settings import StreamSettings
 from kcenter_service.events.times import PER_SECOND, TimeField, epoch_seconds, read_times
+from kcenter_service.formats.arrow_ipc import check_size, read_table
 
 Column = Any  # pyarrow's types are too many to be of use here
 _types = pa.types

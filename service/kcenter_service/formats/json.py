@@ -21,7 +21,7 @@ from kcenter_service.events.schema import Event
 from kcenter_service.log.base import Record
 
 if TYPE_CHECKING:
-    from kcenter_service.events.arrow import ArrowEvents
+    from kcenter_service.formats.arrow import ArrowEvents
 
 BAD_JSON = (msgspec.MsgspecError, UnicodeDecodeError, RecursionError)
 WHOLE_RECORD = -1  # the row of an event that has its record to itself
@@ -117,7 +117,7 @@ def is_arrow(value: bytes | None) -> bool:
 
 
 def _read_arrow(value: bytes) -> "ArrowEvents | Fault":
-    from kcenter_service.events.arrow import ArrowEvents  # pyarrow is slow to import
+    from kcenter_service.formats.arrow import ArrowEvents  # pyarrow is slow to import
 
     try:
         return ArrowEvents.read(value)

@@ -10,14 +10,14 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from kcenter.metrics import Metric
 from kcenter.refine.effort import Snapshot
-from kcenter_service.api.answers import Centers, as_geojson, describe
-from kcenter_service.api.wiring import Parts, Service, StreamName, content, json_response
+from kcenter_service.errors import Backlog, Conflict, NotFound
 from kcenter_service.events.columns import EventList
-from kcenter_service.events.decode import BAD_JSON, decode_body
 from kcenter_service.events.faults import Faults
 from kcenter_service.events.positions import read_positions
 from kcenter_service.events.schema import Event
-from kcenter_service.streams.errors import Backlog, Conflict, NotFound
+from kcenter_service.formats.json import BAD_JSON, decode_body
+from kcenter_service.http.answers import Centers, as_geojson, describe
+from kcenter_service.http.wiring import Parts, Service, StreamName, content, json_response
 from kcenter_service.streams.state import Answer, State
 from kcenter_service.streams.views import LivePoint, live_point
 

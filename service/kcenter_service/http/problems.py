@@ -9,10 +9,10 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
-from kcenter_service.events.settings import explain
+from kcenter_service.config.stream import explain
+from kcenter_service.errors import Backlog, BadEvent, Conflict, NotFound, NotReady
 from kcenter_service.log.base import LogUnavailable
 from kcenter_service.storage import StorageUnavailable
-from kcenter_service.streams.errors import Backlog, BadEvent, Conflict, NotFound, NotReady
 
 MEDIA_TYPE = "application/problem+json"
 _STATUS = {NotFound: 404, Conflict: 409, Backlog: 429, NotReady: 503, StorageUnavailable: 503}

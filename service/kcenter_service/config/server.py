@@ -16,9 +16,9 @@ from pydantic_settings import (
     TomlConfigSettingsSource,
 )
 
-from kcenter_service.events.bindings import Binding, Bindings
-from kcenter_service.events.schema import TOPIC_PATTERN
-from kcenter_service.events.settings import StreamSettings
+from kcenter_service.config.limits import TOPIC_PATTERN
+from kcenter_service.config.stream import StreamSettings
+from kcenter_service.formats.bindings import Binding, Bindings
 from kcenter_service.log.kafka_access import KafkaAccess
 from kcenter_service.log.kafka_writer import KafkaWriter
 

@@ -5,7 +5,7 @@ import struct
 import numpy as np
 import pyarrow as pa
 
-from kcenter_service.events.schema import MAX_BODY_BYTES
+from kcenter_service.config.limits import MAX_BODY_BYTES
 
 MAX_ROWS = MAX_BODY_BYTES // 16
 # Field numbers in Arrow's Message.fbs.

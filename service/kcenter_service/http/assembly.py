@@ -7,7 +7,8 @@ from kcenter_service.checkpoints.shelf import Shelf
 from kcenter_service.cluster.mirror import Mirror
 from kcenter_service.cluster.peers import Peers
 from kcenter_service.cluster.replica import Replica
-from kcenter_service.events.bindings import Bindings
+from kcenter_service.config.server import Settings, revealed
+from kcenter_service.formats.bindings import Bindings
 from kcenter_service.jobs.archive import Archive
 from kcenter_service.jobs.attempt import Allowance
 from kcenter_service.jobs.runner import JobLimits, Runner
@@ -15,11 +16,10 @@ from kcenter_service.log.base import Log
 from kcenter_service.log.kafka import KafkaLog
 from kcenter_service.log.kafka_group import Membership
 from kcenter_service.log.sqlite import SqliteLog
-from kcenter_service.settings import Settings, revealed
+from kcenter_service.metrics import Metrics
 from kcenter_service.storage import storage_at
 from kcenter_service.streams.checkpointer import Checkpointer
 from kcenter_service.streams.memory import Memory
-from kcenter_service.streams.metrics import Metrics
 from kcenter_service.streams.ownership import Ownership
 from kcenter_service.streams.pipeline import Pipeline
 from kcenter_service.streams.state import Defaults, Shared, State

@@ -10,8 +10,8 @@ from collections.abc import AsyncIterator
 from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
 
-from kcenter_service.events.schema import MAX_BODY_BYTES
-from kcenter_service.streams.errors import Backlog
+from kcenter_service.config.limits import MAX_BODY_BYTES
+from kcenter_service.errors import Backlog
 
 MAX_PENDING_BYTES = 128 << 20
 _SILENCE_S = 30

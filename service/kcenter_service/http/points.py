@@ -6,12 +6,12 @@ import msgspec
 from fastapi import APIRouter, HTTPException, Request, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
-from kcenter_service.api.uploads import FILE_TYPES, Columns, FileColumns
-from kcenter_service.api.wiring import Service, StreamName, content, json_response
+from kcenter_service.errors import NotFound
 from kcenter_service.events.columns import EventList, Events
-from kcenter_service.events.decode import read_body
 from kcenter_service.events.schema import Event
-from kcenter_service.streams.errors import NotFound
+from kcenter_service.formats.json import read_body
+from kcenter_service.http.uploads import FILE_TYPES, Columns, FileColumns
+from kcenter_service.http.wiring import Service, StreamName, content, json_response
 from kcenter_service.streams.views import LivePoint, live_point
 
 

@@ -10,12 +10,12 @@ from fastapi import HTTPException, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from kcenter_service.api.problems import problem, respond
-from kcenter_service.api.wiring import Parts
 from kcenter_service.cluster.peers import Unreached
 from kcenter_service.cluster.replica import Replica, patiently
-from kcenter_service.events.schema import STREAM_NAME_PATTERN
-from kcenter_service.streams.errors import Backlog, NotReady
+from kcenter_service.config.limits import STREAM_NAME_PATTERN
+from kcenter_service.errors import Backlog, NotReady
+from kcenter_service.http.problems import problem, respond
+from kcenter_service.http.wiring import Parts
 
 _FORWARDED = "kcenter-forwarded"
 _MISDIRECTED = 421

@@ -1,0 +1,1 @@
+"""Decoders, which turn JSON, Arrow and the records of bound topics into one event table."""
