@@ -11,10 +11,10 @@ import time
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from kcenter._fair.anchors import cheap_traversal, exact_traversal
+from kcenter._fair.oracle import Oracle
+from kcenter._fair.rankings import Rankings
 from kcenter.fair import FairSolution, fair_k_center, ordinal_fair_k_center
-from kcenter.fair.anchors import cheap_traversal, exact_traversal
-from kcenter.fair.oracle import Oracle
-from kcenter.fair.rankings import Rankings
 from loadtest.adult import Case, adult_cases
 from loadtest.memory import in_a_fresh_process
 from loadtest.report import row, table

@@ -21,9 +21,9 @@ from sklearn import datasets
 from sklearn.cluster import KMeans, SpectralClustering
 from sklearn.metrics import normalized_mutual_info_score
 
+from kcenter._mkkm.scaling import fit_scaling
 from kcenter.arrays import Floats, Ints
 from kcenter.kernel import PRESETS, GranularBallMKKM, KernelClusteringWarning, Preset
-from kcenter.kernel.scaling import fit_scaling
 from loadtest.report import row, table
 from loadtest.workloads import DATA
 from tests.library.labelled import (

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from kcenter import CompactKCenter, DynamicKCenter, Solution
-from kcenter.model import StreamingKCenter
+from kcenter._models.streaming import StreamingKCenter
 from loadtest.baselines import rate, recompute_rates
 from loadtest.report import row, table, thousands
 from loadtest.workloads import Workload, blobs, from_file, storm_sites

@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from kcenter.compact.model import CompactKCenter
-from kcenter.dynamic.model import DynamicKCenter
+from kcenter._core.solution import Solution
+from kcenter._models.compact import CompactKCenter
+from kcenter._models.dynamic import DynamicKCenter
 from kcenter.fair import FairSolution, fair_k_center, ordinal_fair_k_center
-from kcenter.solution import Solution
 
 if TYPE_CHECKING:
     from kcenter.kernel import GranularBallMKKM

@@ -1,5 +1,6 @@
-"""Names for the array types that kernels exchange."""
+"""Names for the array types that kernels exchange, and for ids."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,3 +12,6 @@ Indices = NDArray[np.int32]
 Codes = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
 AnyArray = NDArray[Any]
+
+Id = int | str
+Ids = Sequence[Id] | AnyArray

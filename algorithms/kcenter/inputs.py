@@ -8,8 +8,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcenter.arrays import AnyArray, Floats, Ints
-from kcenter.changes import Id, Ids
+from kcenter.arrays import AnyArray, Floats, Id, Ids, Ints
 from kcenter.metrics import Metric
 
 LARGEST_EPSILON = 100.0

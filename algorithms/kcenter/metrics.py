@@ -11,11 +11,11 @@ from typing import Any, Literal, TypeVar, cast, get_args
 
 import numpy as np
 
+from kcenter._distance.callback import Callback, DistanceFunction
+from kcenter._distance.distance import MANHATTAN, SQUARED
+from kcenter._distance.scan import assign_rows, new_tile
 from kcenter.arrays import Floats, Ints, Mask
-from kcenter.callback import Callback, DistanceFunction
 from kcenter.compiled import kernel
-from kcenter.distance import MANHATTAN, SQUARED
-from kcenter.scan import assign_rows, new_tile
 
 MetricName = Literal["euclidean", "manhattan", "haversine", "cosine"]
 Separation = TypeVar("Separation", float, Floats)

@@ -6,10 +6,10 @@ from unittest import mock
 import numpy as np
 
 from kcenter import CompactKCenter
-from kcenter.compact import sketch
-from kcenter.dynamic import ladder
-from kcenter.dynamic import level as steps
-from kcenter.dynamic.rows import Rows
+from kcenter._compact import sketch
+from kcenter._ladder import ladder
+from kcenter._ladder import level as steps
+from kcenter._store.rows import Rows
 
 
 def fullest_level(model: CompactKCenter) -> int:

@@ -3,7 +3,7 @@
 import time
 from collections import deque
 
-from kcenter.model import StreamingKCenter
+from kcenter._models.streaming import StreamingKCenter
 from loadtest.library import MODELS, answers
 from loadtest.paper import plots
 from loadtest.report import row, table

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from kcenter import CompactKCenter
-from kcenter.changes import Changes
-from kcenter.compact import sketch as sketch_module
+from kcenter._compact import sketch as sketch_module
+from kcenter._core.changes import Changes
 from tests import oracle
 from tests.library.streams import SHAPES, batches, draw
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from kcenter import CompactKCenter, DynamicKCenter
-from kcenter.compact import sketch
+from kcenter._compact import sketch
 from tests import oracle
 from tests.library.streams import SHAPES, batches, draw
 

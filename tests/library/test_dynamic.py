@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from kcenter import DynamicKCenter
-from kcenter.changes import Changes, Op, Outcome
-from kcenter.dynamic import level as steps
-from kcenter.dynamic.ids import pack, same_id
+from kcenter._core.changes import Changes, Op, Outcome
+from kcenter._ladder import level as steps
+from kcenter._store.ids import pack, same_id
 from tests import oracle
 from tests.library.streams import SHAPES, batches, draw
 

@@ -6,8 +6,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from kcenter._search import effort, packing
 from kcenter.fair import InfeasibleQuotasError, fair_k_center
-from kcenter.refine import effort, packing
 from loadtest.adult import adult_cases
 from tests.library.fair_cases import Case, assert_certified, assert_valid, feasible_cases
 from tests.oracle import METRICS, chebyshev, distances

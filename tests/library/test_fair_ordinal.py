@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
+from kcenter._fair.anchors import cheap_traversal, exact_traversal
+from kcenter._fair.medians import QueriedRows
+from kcenter._fair.oracle import Oracle
+from kcenter._fair.ordinal import ranked_rows
+from kcenter._fair.placement import MeasuredRows
+from kcenter._fair.problem import checked_request
+from kcenter._fair.rankings import Rankings
 from kcenter.fair import ordinal_fair_k_center
-from kcenter.fair.anchors import cheap_traversal, exact_traversal
-from kcenter.fair.medians import QueriedRows
-from kcenter.fair.oracle import Oracle
-from kcenter.fair.ordinal import ranked_rows
-from kcenter.fair.placement import MeasuredRows
-from kcenter.fair.rankings import Rankings
-from kcenter.fair.request import checked_request
 from tests.library.fair_cases import (
     assert_certified,
     feasible_cases,

@@ -4,8 +4,8 @@ import pickle
 import numpy as np
 import pytest
 
+from kcenter._fair.placement import assign_groups
 from kcenter.fair import InfeasibleQuotasError, resolve_quotas
-from kcenter.fair.placement import assign_groups
 from tests.library.fair_cases import feasible_cases, random_case
 
 SIZES = {"a": 6, "b": 3, "c": 1}

@@ -13,10 +13,11 @@ from scipy import sparse
 from sklearn.datasets import make_blobs
 from sklearn.metrics.pairwise import rbf_kernel
 
-from kcenter.kernel import PRESETS, GranularBallMKKM, KernelClusteringWarning, alternation, memory
-from kcenter.kernel.neighbors import NeighborIndex
-from kcenter.kernel.scaling import Scaling, fit_scaling
-from kcenter.kernel.vote import Vote
+from kcenter._mkkm import alternation, memory
+from kcenter._mkkm.neighbors import NeighborIndex
+from kcenter._mkkm.scaling import Scaling, fit_scaling
+from kcenter._mkkm.vote import Vote
+from kcenter.kernel import PRESETS, GranularBallMKKM, KernelClusteringWarning
 from tests.library.labelled import accuracy
 
 pytestmark = pytest.mark.filterwarnings(

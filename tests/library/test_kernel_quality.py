@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from sklearn.datasets import make_blobs, make_circles, make_moons
 
+from kcenter._mkkm.sampling import on_islands
 from kcenter.kernel import PRESETS, GranularBallMKKM
-from kcenter.kernel.islands import on_islands
 from tests.library.labelled import (
     Labelled,
     accuracy,

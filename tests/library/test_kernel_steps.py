@@ -8,22 +8,23 @@ from scipy.spatial.distance import cdist, pdist
 from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
 
-from kcenter.kernel import PRESETS, alternation
-from kcenter.kernel.alternation import (
+from kcenter._mkkm import alternation
+from kcenter._mkkm.alternation import (
     alternate,
     ball_kernels,
     kernel_losses,
     update_embedding,
     update_weights,
 )
-from kcenter.kernel.balls import center_gaps, membership_matrix, update_membership
-from kcenter.kernel.bank import DenseKernel, FactoredKernel, equal_weights, unit_rows
-from kcenter.kernel.classic import classic_kernels, precomputed_kernels
-from kcenter.kernel.generation import center_consistency, generate_balls, kernel_two_means
-from kcenter.kernel.graph import graph_kernels, lazy_walk
-from kcenter.kernel.labelling import Labelling, embedding_labelling, preferred
-from kcenter.kernel.neighbors import NeighborIndex
-from kcenter.kernel.spectrum import leading_eigenpairs, leading_walk_eigenpairs
+from kcenter._mkkm.balls import center_gaps, membership_matrix, update_membership
+from kcenter._mkkm.bank import DenseKernel, FactoredKernel, equal_weights, unit_rows
+from kcenter._mkkm.classic import classic_kernels, precomputed_kernels
+from kcenter._mkkm.generation import center_consistency, generate_balls, kernel_two_means
+from kcenter._mkkm.graph import graph_kernels, lazy_walk
+from kcenter._mkkm.labelling import Labelling, embedding_labelling, preferred
+from kcenter._mkkm.neighbors import NeighborIndex
+from kcenter._mkkm.spectrum import leading_eigenpairs, leading_walk_eigenpairs
+from kcenter.kernel import PRESETS
 from tests.library.labelled import accuracy
 
 PAPER = PRESETS["paper"]

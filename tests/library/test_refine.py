@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from kcenter import DynamicKCenter
-from kcenter.refine import certified
+from kcenter._search import certified
 from tests import oracle
 from tests.library.streams import SHAPES, batches, draw
 

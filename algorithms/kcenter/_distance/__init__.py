@@ -1,0 +1,1 @@
+"""Compiled distances: between two points, and from many points to many centres."""

@@ -1,0 +1,1 @@
+"""Fair k-center. `kcenter.fair` exports it."""

@@ -1,0 +1,106 @@
+"""Fair k-center for points with coordinates."""
+
+import math
+import numbers
+from collections.abc import Callable
+from functools import partial
+from typing import Literal, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kcenter._core.progress import by_percent
+from kcenter._distance.callback import DistanceFunction
+from kcenter._fair.first_answer import Answer, first_answer
+from kcenter._fair.polish import polish
+from kcenter._fair.problem import FairSolution, GroupLabels, checked_request, fair_solution
+from kcenter._fair.quotas import QuotaRequest
+from kcenter._search.effort import Allowance
+from kcenter.arrays import Floats
+from kcenter.inputs import checked_count, checked_points
+from kcenter.metrics import ROUNDING_MARGIN, Metric, MetricName
+
+Scale = Literal["standard", "minmax"]
+DEFAULT_TIME_LIMIT_S = 1.0
+_FIRST_ANSWER_SHARE = 0.2  # of the progress, if a polish follows
+_ALMOST_DONE = 0.99
+
+
+def fair_k_center(
+    points: ArrayLike,
+    groups: GroupLabels,
+    k: int,
+    quotas: QuotaRequest = None,
+    metric: MetricName | DistanceFunction = "euclidean",
+    time_limit: float | None = None,
+    *,
+    step_limit: int | None = None,
+    tolerance: float | None = None,
+    scale: Scale | None = None,
+    seed: int | None = None,
+    progress: Callable[[float], object] | None = None,
+) -> FairSolution:
+    """Choose k of the (n, d) points as centres, within quotas on their groups.
+
+    A first answer, within 3 times its lower bound, takes O(nk) distances. A polish then lowers the
+    radius and raises the bound, for `time_limit` seconds or `step_limit` steps of about one
+    distance each; one second if neither is given, and not at all if either is 0. With only a step
+    limit, the same `seed` gives the same answer.
+
+    See `resolve_quotas` for `quotas` and `tolerance`. `scale` is "standard" or "minmax", and the
+    radius is then in scaled units. `progress` is called with the fraction done, from 0 to 1, and
+    may raise to stop the work.
+
+    >>> fair = fair_k_center([[0], [1], [2], [10], [11]], list("abaab"), 2, {"a": 1, "b": 1})
+    >>> fair.indices.tolist(), fair.labels.tolist(), fair.radius
+    ([1, 3], [0, 0, 0, 1, 1], 1.0)
+    """
+    measure, tracker = Metric(metric), by_percent(progress)
+    seconds, steps = _checked_limits(time_limit, step_limit)
+    points = checked_points(points, measure, None)
+    request = checked_request(len(points), groups, k, quotas, tolerance, seed)
+    vectors = measure.vectors(scaled(points, scale, measure))
+    polishing = seconds > 0 and steps > 0
+    share = _FIRST_ANSWER_SHARE if polishing else _ALMOST_DONE
+    tracker.report(0.0)
+    if request.quotas.k == len(points):
+        answer = Answer(np.arange(len(points)), np.arange(len(points)), 0.0, 0.0)
+    else:
+        answer = _widened(first_answer(measure, vectors, request, tracker.part(0, share).report))
+    if polishing and answer.radius * (1 - 2 * ROUNDING_MARGIN) > answer.lower_bound:
+        allowance = partial(Allowance, seconds, steps, tracker.part(share, _ALMOST_DONE).report)
+        answer = polish(measure, vectors, request, answer, allowance)
+    tracker.report(1.0)
+    return fair_solution(request, *answer)
+
+
+def _checked_limits(time_limit: float | None, step_limit: int | None) -> tuple[float, float]:
+    steps = math.inf if step_limit is None else checked_count("step_limit", step_limit, 0)
+    if time_limit is None:
+        return DEFAULT_TIME_LIMIT_S if step_limit is None else math.inf, steps
+    if not isinstance(time_limit, numbers.Real) or not 0 <= time_limit < math.inf:
+        raise ValueError(f"time_limit must be a number of seconds, at least 0; got {time_limit!r}")
+    return float(time_limit), steps
+
+
+def _widened(answer: Answer) -> Answer:
+    """Leave room for rounding below the bound, unless the factor of 3 is met exactly."""
+    lower_bound = answer.lower_bound * (1 - ROUNDING_MARGIN)
+    return answer._replace(lower_bound=lower_bound) if answer.radius <= 3 * lower_bound else answer
+
+
+def scaled(points: Floats, scale: Scale | None, metric: Metric) -> Floats:
+    """Each column with mean 0 and deviation 1, or from 0 to 1. A constant column becomes 0."""
+    if scale is None:
+        return points
+    if scale not in get_args(Scale):
+        raise ValueError(f'scale must be "standard", "minmax" or None; got {scale!r}')
+    if metric.spherical:
+        raise ValueError(f"scaling columns would change the angles that {metric.name} measures")
+    result: Floats = points - points.min(axis=0)
+    spans = result.max(axis=0)
+    result /= np.where(spans > 0, spans, 1)
+    if scale == "standard":  # from the unit range, where no square can overflow or vanish
+        result -= result.mean(axis=0)
+        result /= np.where(spans > 0, result.std(axis=0), 1)
+    return result

@@ -1,0 +1,95 @@
+"""A factor-3 answer from coordinates, for O(nk) distances and no rankings.
+
+The scan that adds an anchor also finds its nearest member of every group, which is all that a
+ranking was needed for.
+"""
+
+import math
+from bisect import bisect_left
+from typing import NamedTuple
+
+import numpy as np
+
+from kcenter._core.farthest_first import Coverage
+from kcenter._core.progress import Report
+from kcenter._fair.placement import MeasuredRows, anchor_row
+from kcenter._fair.problem import Request
+from kcenter.arrays import Floats, Indices, Ints
+from kcenter.compiled import kernel
+from kcenter.metrics import Metric
+
+
+class Answer(NamedTuple):
+    centers: Ints
+    labels: Ints
+    radius: float
+    lower_bound: float
+
+
+def first_answer(metric: Metric, vectors: Floats, request: Request, report: Report) -> Answer:
+    coverage = Coverage(metric, vectors, scans=2 * request.quotas.k)
+    rows, radii = _traverse(coverage, request, lambda done: report(done / 2))
+    # The last j with λ_j ≤ r_{j-1}/2. Neither λ_j nor r_j/2 can then exceed the optimum.
+    j = bisect_left(range(len(radii)), True, 2, key=lambda j: not rows.test(j, radii[j - 1] / 2))
+    placement = rows.placement(j - 1)
+    coverage.clear()
+    centers, labels = _fill(coverage, placement.members, request, lambda d: report((1 + d) / 2))
+    return Answer(centers, labels, coverage.radius, max(placement.threshold, radii[j - 1] / 2))
+
+
+@kernel
+def _nearest_by_group(scanned: Floats, groups: Indices, gaps: Floats, members: Ints) -> None:
+    for row in range(len(scanned)):
+        group = np.uint64(groups[row])
+        if scanned[row] < gaps[group]:
+            gaps[group], members[group] = scanned[row], row
+
+
+def _traverse(
+    coverage: Coverage, request: Request, report: Report
+) -> tuple[MeasuredRows, list[float]]:
+    """The anchors' rows, and the radii r_0 = ∞, r_1, …"""
+    groups, quotas = request.groups, request.quotas
+    rows, distances, radii = [], [], [math.inf]
+    for _ in coverage.traverse(quotas.k, request.first):
+        gaps, members = np.full(len(quotas.groups), np.inf), np.empty(len(quotas.groups), np.int64)
+        _nearest_by_group(coverage.scanned, groups, gaps, members)
+        present = gaps.argsort(kind="stable")[: np.count_nonzero(gaps < np.inf)]
+        rows.append(anchor_row(members[present], groups, quotas))
+        distances.append(coverage.metric.distance(gaps[rows[-1].groups]))
+        radii.append(coverage.radius)
+        report(len(rows) / quotas.k)
+    return MeasuredRows(rows, distances, quotas), radii
+
+
+def _fill(
+    coverage: Coverage, placed: list[int], request: Request, report: Report
+) -> tuple[Ints, Ints]:
+    """The placed points and then farthest-first, as far as the counts stay extendable."""
+    groups, quotas = request.groups, request.quotas
+    placed, centers = list(dict.fromkeys(placed)), np.empty(quotas.k, np.int64)
+    labels, counts = np.zeros(len(groups), np.int64), np.zeros(len(quotas.groups), np.int64)
+    barred = np.zeros(len(groups))  # infinite for the points that cannot be the next centre
+    was_open = np.ones(len(quotas.groups), bool)
+    for slot in range(quotas.k):
+        is_open = quotas.open_groups(counts)
+        if (is_open != was_open).any():
+            barred[~is_open[groups]], was_open = np.inf, is_open
+        center = placed[slot] if slot < len(placed) else _next_center(coverage, barred)
+        coverage.add(center)
+        centers[slot], barred[center] = center, np.inf
+        labels[coverage.scanned == coverage.gaps] = slot
+        counts[groups[center]] += 1
+        report((slot + 1) / quotas.k)
+    return centers, labels
+
+
+def _next_center(coverage: Coverage, barred: Floats) -> int:
+    """The worst-served point, or a stand-in that helps it, or the worst-served that is eligible."""
+    worst = coverage.farthest
+    if not barred[worst]:
+        return worst
+    nearest = int((coverage.scan(worst) + barred).argmin())
+    if coverage.scanned[nearest] < coverage.gaps[worst]:
+        return nearest
+    return int((coverage.gaps - barred).argmax())

@@ -1,0 +1,186 @@
+"""Turns a request for quotas into bounds for every group, or says why none can be met."""
+
+import math
+import numbers
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, Literal
+
+import numpy as np
+
+from kcenter.arrays import Ints, Mask
+from kcenter.inputs import checked_count
+
+Group = str | int
+Quota = int | Sequence[int | None]
+
+_MOST_NAMED = 12
+
+
+class InfeasibleQuotasError(ValueError):
+    """No k points meet the quotas: change them, or k, by `shortfall`.
+
+    `group` is the group that has too few points, or None if the quotas fail in their sum.
+    """
+
+    __module__ = "kcenter.fair"  # so that a traceback shows where to import it from
+
+    def __init__(self, message: str, shortfall: int = 0, group: Group | None = None) -> None:
+        super().__init__(message)
+        self.shortfall, self.group = shortfall, group
+
+
+@dataclass(frozen=True, eq=False)
+class Quotas:
+    """Bounds that some k points meet. The arrays are in the order of `groups`."""
+
+    k: int
+    groups: tuple[Group, ...]
+    least: Ints
+    most: Ints  # never above k or the size of the group
+    notes: tuple[str, ...]  # how the request was adjusted
+
+    @property
+    def bounds(self) -> dict[Group, tuple[int, int]]:
+        pairs = zip(self.least.tolist(), self.most.tolist(), strict=True)
+        return dict(zip(self.groups, pairs, strict=True))
+
+    @property
+    def free_seats(self) -> int:
+        """The centres that no group is owed."""
+        return self.k - int(self.least.sum())
+
+    def open_groups(self, counts: Ints) -> Mask:
+        """The groups that can have one more centre while the counts stay *extendable* to k."""
+        seat_is_free = np.maximum(counts, self.least).sum() < self.k
+        return counts < (self.most if seat_is_free else self.least)
+
+
+# The keys are groups. `Mapping` is invariant in them, so naming the type would refuse most dicts.
+QuotaRequest = Mapping[Any, Quota] | Literal["proportional"] | Quotas | None
+
+
+def resolve_quotas(
+    sizes: Mapping[Any, int], k: int, quotas: QuotaRequest = None, tolerance: float | None = None
+) -> Quotas:
+    """Check quotas against the number of points in each group, without needing the points.
+
+    A quota is a count or a (least, most) pair, and a group without one has no limits.
+    "proportional" shares k by size: exactly, or within a `tolerance` from 0 to 1. As with ids,
+    7 and "7" are one group. A group must be in `sizes` to have a quota, if only with size 0;
+    the groups of earlier `Quotas` are known too.
+
+    >>> resolve_quotas({"a": 70, "b": 30}, 10, "proportional", tolerance=0.2).bounds
+    {'a': (5, 9), 'b': (2, 4)}
+    """
+    requested = checked_count("k", k, 1)
+    if isinstance(quotas, Quotas):
+        groups, counts = _checked_sizes([*sizes.items(), *((g, 0) for g in quotas.groups)])
+        quotas = quotas.bounds
+    else:
+        groups, counts = _checked_sizes(sizes.items())
+    k = min(requested, sum(counts))
+    notes = (f"k was reduced from {requested} to {k}, the number of points",) * (k < requested)
+    if isinstance(quotas, str) and quotas == "proportional":
+        bounds = _shares(counts, k) if tolerance is None else _shares_within(counts, k, tolerance)
+    elif tolerance is not None:
+        raise ValueError('tolerance goes only with quotas="proportional"')
+    else:
+        bounds = _stated(groups, k, quotas)
+    least = [low for low, _ in bounds]
+    most = [min(high, size, k) for (_, high), size in zip(bounds, counts, strict=True)]
+    _check_feasible(groups, counts, least, most, k)
+    return Quotas(k, groups, np.array(least, np.int64), np.array(most, np.int64), notes)
+
+
+def checked_group(group: object) -> Group:
+    if isinstance(group, bool) or not isinstance(group, str | numbers.Integral):
+        raise ValueError(f"a group must be a string or an integer; got {group!r}")
+    return str(group) if isinstance(group, str) else int(group)
+
+
+def _checked_sizes(sizes: Iterable[tuple[object, int]]) -> tuple[tuple[Group, ...], list[int]]:
+    """Sorted, so that the order in which groups were met cannot decide a tie."""
+    merged: dict[str, tuple[Group, int]] = {}
+    for label, size in sizes:
+        group, before = merged.get(str(label), (checked_group(label), 0))
+        merged[str(group)] = group, before + checked_count(f"the size of group {group!r}", size, 0)
+    entries = [merged[name] for name in sorted(merged)]
+    if not any(size for _, size in entries):
+        raise ValueError("there are no points to choose centres from")
+    return tuple(group for group, _ in entries), [size for _, size in entries]
+
+
+def _shares(sizes: list[int], k: int) -> list[tuple[int, int]]:
+    """Round every share down, and give the seats that are left to the largest remainders."""
+    total = sum(sizes)
+    seats = [k * size // total for size in sizes]
+    by_remainder = sorted(range(len(sizes)), key=lambda i: -(k * sizes[i] % total))
+    for i in by_remainder[: k - sum(seats)]:
+        seats[i] += 1
+    return [(count, count) for count in seats]
+
+
+def _shares_within(sizes: list[int], k: int, tolerance: float) -> list[tuple[int, int]]:
+    """Rounded outwards, which is always feasible. The tolerance counts as the decimal it shows."""
+    number = isinstance(tolerance, numbers.Real) and not isinstance(tolerance, bool)
+    if not number or not 0 <= tolerance <= 1:
+        raise ValueError(f"tolerance must be from 0 to 1; got {tolerance!r}")
+    slack, total = Fraction(str(tolerance)), sum(sizes)
+    shares = (Fraction(k * size, total) for size in sizes)
+    return [(math.floor((1 - slack) * share), math.ceil((1 + slack) * share)) for share in shares]
+
+
+def _stated(groups: Sequence[Group], k: int, quotas: object) -> list[tuple[int, int]]:
+    if not isinstance(quotas, Mapping | None):
+        raise ValueError(
+            'quotas must be "proportional" or map groups to counts or (least, most) pairs; '
+            f"got {quotas!r}"
+        )
+    known, stated = set(map(str, groups)), {}
+    for label, quota in (quotas or {}).items():
+        group = checked_group(label)
+        if str(group) not in known:
+            raise ValueError(
+                f"there is a quota for group {group!r}, but no point is in it; "
+                f"the groups are {_listed(map(repr, groups))}"
+            )
+        if str(group) in stated:
+            raise ValueError(f"group {group!r} has two quotas, as a string and as an integer")
+        stated[str(group)] = _checked_quota(f"the quota of group {group!r}", quota, k)
+    return [stated.get(str(group), (0, k)) for group in groups]
+
+
+def _checked_quota(name: str, quota: Any, k: int) -> tuple[int, int]:
+    if isinstance(quota, np.ndarray):
+        quota = quota.tolist()
+    if not isinstance(quota, tuple | list):
+        return checked_count(name, quota, 0), int(quota)
+    if len(quota) != 2:
+        raise ValueError(f"{name} must be a count or a (least, most) pair; got {quota!r}")
+    least = 0 if quota[0] is None else checked_count(f"the least in {name}", quota[0], 0)
+    return least, k if quota[1] is None else checked_count(f"the most in {name}", quota[1], least)
+
+
+def _check_feasible(
+    groups: Sequence[Group], sizes: list[int], least: list[int], most: list[int], k: int
+) -> None:
+    for group, size, low in zip(groups, sizes, least, strict=True):
+        if low > size:
+            message = f"group {group!r} needs {low} of its points as centres but has {size}"
+            raise InfeasibleQuotasError(f"{message}: {low - size} short", low - size, group)
+    if (shortfall := sum(least) - k) > 0:
+        needs = _listed(f"{g!r} {low}" for g, low in zip(groups, least, strict=True) if low)
+        message = f"the quotas need {sum(least)} centres ({needs}) but k is {k}"
+        raise InfeasibleQuotasError(f"{message}: {shortfall} short", shortfall)
+    if (shortfall := k - sum(most)) > 0:
+        limits = _listed(f"{g!r} {high}" for g, high in zip(groups, most, strict=True))
+        message = f"k is {k} but the quotas and group sizes allow {sum(most)} ({limits})"
+        raise InfeasibleQuotasError(f"{message}: {shortfall} short", shortfall)
+
+
+def _listed(items: Iterable[str]) -> str:
+    names = list(items)
+    rest = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + rest

@@ -1,0 +1,1 @@
+"""Full mode's guarantee: the paper's levels, and the search for two that bracket the radius."""

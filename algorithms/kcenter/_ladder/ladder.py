@@ -1,0 +1,158 @@
+"""The lazy ladder: finds two adjacent guesses that bracket the best radius.
+
+The paper updates a level for every guess γ_i = (1+ε/2)^i on every point, some 300 of them on an
+ordinary map. But any i whose level is feasible while that of i−1 is not is a certificate, even
+though feasibility is not monotone. So levels are a cache: each is built when a search first asks
+for it and catches up when asked again, and a typical answer touches two.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from kcenter._core.farthest_first import farthest_first
+from kcenter._core.guesses import ZERO, Guesses
+from kcenter._distance.scan import new_tile
+from kcenter._ladder.level import (
+    CLUSTER_COUNT,
+    DISTANCES,
+    RECLUSTERINGS,
+    ROWS_SEEN,
+    Level,
+    catch_up,
+    new_level,
+    renumber,
+)
+from kcenter._store.store import Compaction, PointStore
+from kcenter.arrays import Indices, Ints
+from kcenter.metrics import ROUNDING_MARGIN, Metric
+
+_MOST_LEVELS = 4
+# Past this factor from the last answer, a farthest-first estimate is cheaper than galloping on.
+_GALLOP_FACTOR = 1.5
+
+
+class Bracket(NamedTuple):
+    """The feasible level's clusters, and the bounds that the pair proves."""
+
+    center_rows: Indices
+    sizes: Ints
+    radius: float
+    lower_bound: float
+
+
+@dataclass
+class Work:
+    distances: int = 0
+    reclusterings: int = 0
+
+
+class Ladder:
+    def __init__(self, k: int, epsilon: float, metric: Metric, work: Work) -> None:
+        self._k = k
+        self._metric = metric
+        self._work = work
+        self.guesses = Guesses(metric, epsilon / 2)
+        self._tile = new_tile()
+        self._last: int | None = None
+        self.levels: dict[int, Level] = {}  # the least recently used first
+
+    @property
+    def nbytes(self) -> int:
+        parts = (part for level in self.levels.values() for part in level)
+        return sum(part.nbytes for part in parts if isinstance(part, np.ndarray))
+
+    def bracket(self, store: PointStore) -> Bracket:
+        """For a store that has live points."""
+        index = None
+        if self._last is not None:
+            index = self._search(
+                store, self._last, math.log(_GALLOP_FACTOR) / self.guesses.log_step
+            )
+        if index is None:
+            index = self._search(store, self._estimate(store), math.inf)
+        if index is None:
+            raise ValueError("the metric is not symmetric, or breaks the triangle inequality")
+        self._last, level = index, self.levels[index]
+        numbers = level.numbers[: level.tally[CLUSTER_COUNT]]
+        exact = level.reach == 0
+        return Bracket(
+            center_rows=level.center_rows[: len(numbers)].copy(),
+            sizes=level.counters[2 * numbers] + level.counters[2 * numbers + 1],
+            radius=0.0 if exact else 2 * self.guesses.gamma(index) * (1 + ROUNDING_MARGIN),
+            lower_bound=0.0 if exact else self._bound_from(index - 1),
+        )
+
+    def lower_bound(self, store: PointStore) -> float:
+        """From the last pair's lower level alone, for as long as that stays infeasible."""
+        if self._last is None or self._last == ZERO or self._feasible(store, self._last - 1):
+            return self.bracket(store).lower_bound
+        return self._bound_from(self._last - 1)
+
+    def try_to_prove(self, store: PointStore, lower_bound: float) -> float:
+        """A lower bound at least that high, if the one level that could prove it does; else 0."""
+        index = self.guesses.near(2 * lower_bound * (1 + 2 * ROUNDING_MARGIN))
+        if self._feasible(store, index):
+            return 0.0
+        self._last = index + 1
+        return self._bound_from(index)
+
+    def _bound_from(self, infeasible: int) -> float:
+        return self.guesses.gamma(infeasible) * (1 - ROUNDING_MARGIN)
+
+    def _estimate(self, store: PointStore) -> int:
+        vectors = store.rows.vectors.take(store.live_rows(), axis=0)
+        centers, radius = farthest_first(self._metric, vectors, self._k)
+        self._work.distances += len(centers) * len(vectors)
+        return self.guesses.near(radius)
+
+    def _search(self, store: PointStore, start: int, farthest: float) -> int | None:
+        """Gallop from `start`, at most `farthest` levels, until feasibility flips; then bisect."""
+        feasible = self._feasible(store, start)
+        if start == ZERO:
+            return start if feasible else None
+        near, stride = start, -1 if feasible else 1
+        while self._feasible(store, far := near + stride) == feasible:
+            if feasible and self.levels[far].reach == 0:
+                return far
+            if abs(far - start) > farthest:
+                return None
+            near, stride = far, 2 * stride
+        low, high = min(near, far), max(near, far)
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (low, middle) if self._feasible(store, middle) else (middle, high)
+        if high not in self.levels:
+            self._feasible(store, high)
+        return high
+
+    def _feasible(self, store: PointStore, index: int) -> bool:
+        # The level is out of the cache while it changes, so a failing metric takes it along.
+        level = self.levels.pop(index, None)
+        if level is None:
+            level = new_level(self.guesses.reach(index), self._k, store.rows, self._tile)
+        feasible = catch_up(self._metric.code, level, store.rows)
+        self._metric.raise_failure()
+        self._work.distances += int(level.tally[DISTANCES])
+        self._work.reclusterings += int(level.tally[RECLUSTERINGS])
+        level.tally[DISTANCES] = level.tally[RECLUSTERINGS] = 0
+        self.levels[index] = level
+        if len(self.levels) > _MOST_LEVELS:
+            del self.levels[next(iter(self.levels))]
+        return feasible
+
+    def follow(self, store: PointStore, compaction: Compaction) -> None:
+        """Renumber the levels' rows. Those that have missed most of them are cheaper to rebuild."""
+        kept, capacity = compaction
+        for index, level in list(self.levels.items()):
+            seen = kept[: kept.searchsorted(level.tally[ROWS_SEEN])]
+            if 2 * len(seen) <= len(kept):
+                del self.levels[index]
+                continue
+            homes, next_member = level.homes, level.next_member
+            if len(homes) != capacity:
+                homes, next_member = np.empty(capacity, np.int32), np.empty(capacity, np.int32)
+            renumber(level, store.rows, seen, homes, next_member)
+            self.levels[index] = level._replace(homes=homes, next_member=next_member)

@@ -1,0 +1,1 @@
+"""Granular-ball multiple kernel k-means. `kcenter.kernel` exports it."""

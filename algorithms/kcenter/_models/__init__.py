@@ -1,0 +1,1 @@
+"""The streaming models, which check input and join the parts below them."""

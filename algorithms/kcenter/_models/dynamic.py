@@ -1,0 +1,302 @@
+"""`DynamicKCenter`: checks input, and joins the point store to the ladder."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kcenter._core.changes import Changes, Op, Outcome
+from kcenter._core.saved import Saved
+from kcenter._core.solution import Solution
+from kcenter._distance.callback import DistanceFunction
+from kcenter._ladder.ladder import Ladder, Work
+from kcenter._models.streaming import Stats, StreamingKCenter
+from kcenter._search.browse import Cursor, Page, Sample, page_of, sample_of
+from kcenter._search.certified import Certified
+from kcenter._search.effort import Snapshot
+from kcenter._search.published import Published, Seats
+from kcenter._store.rows import NO_ROW
+from kcenter._store.saved import LivePoints, freeze_live, freeze_points, restore_points
+from kcenter._store.store import Compaction, Point, PointStore
+from kcenter.arrays import Codes, Floats, Id, Ids, Ints, Mask
+from kcenter.inputs import (
+    checked_count,
+    checked_epsilon,
+    checked_expiries,
+    checked_ids,
+    checked_seconds,
+)
+from kcenter.metrics import Metric, MetricName
+
+
+class DynamicKCenter(StreamingKCenter):
+    """k centres over points that expire, within a factor 2+ε of the best radius.
+
+    Each point announces its expiry, so clusters can be opened on long-lived points and seldom
+    lose their centre. Updates only append to a store; `solution` does the clustering that they
+    left, at an amortised O(k) distances per point. Inserting a live id replaces its point. A call
+    that fails changes nothing. An instance is for one thread at a time, and releases the GIL.
+
+    Parameters
+    ----------
+    k
+        The most centres that an answer may have.
+    epsilon
+        Every answer has `radius <= (2 + epsilon) * lower_bound`.
+    metric
+        `"euclidean"`, `"manhattan"`, `"haversine"` (longitude and latitude in degrees, distances
+        in metres), `"cosine"` (the angle, in radians), or a function of two vectors that obeys
+        the triangle inequality.
+    refine
+        Keep steady centres in numbered slots, tightened by local search, with an exact radius.
+        `False` gives the ladder's own centres, which is faster.
+    outliers
+        The radius ignores this many worst-served points. The guarantee is then 13 + 6ε.
+
+    Examples
+    --------
+    >>> model = DynamicKCenter(k=2)
+    >>> model.insert([[0, 0], [1, 0], [9, 9]], expires_at=[60, 30, 10], ids=["a", "b", "c"])
+    >>> answer = model.solution()
+    >>> sorted(answer.ids), answer.lower_bound <= 1 <= answer.radius
+    (['a', 'c'], True)
+    >>> model.advance(10)
+    >>> len(model), model.solution().radius
+    (2, 0.0)
+
+    References
+    ----------
+    Moretti, Pellizzoni, Pietracaprina and Pucci, "Dynamic k-center clustering with lifetimes",
+    arXiv:2603.23348.
+    """
+
+    def __init__(
+        self,
+        k: int,
+        epsilon: float = 0.1,
+        metric: MetricName | DistanceFunction = "euclidean",
+        refine: bool = True,
+        outliers: int = 0,
+    ) -> None:
+        super().__init__(metric)
+        self._refine = bool(refine)
+        self._store: PointStore | None = None
+        self._certified: Certified | None = None
+        self._work = Work()
+        self._numbers_seen = 0
+        self.reconfigure(k, epsilon, outliers)
+
+    def __len__(self) -> int:
+        """The number of live points."""
+        return 0 if self._store is None else len(self._store)
+
+    @property
+    def outliers(self) -> int:
+        return self._outliers
+
+    def reconfigure(self, k: int, epsilon: float, outliers: int = 0) -> None:
+        """Change the parameters, keeping the points, and the centres in the first k slots."""
+        checked = checked_count("k", k, least=1), checked_epsilon(epsilon)
+        if checked_count("outliers", outliers, least=0) and not self._refine:
+            raise ValueError("outliers must be 0 with refine=False, which is the bare ladder")
+        seats = self._refined()[0].seats() if self._certified is not None and len(self) else None
+        (self._k, self._epsilon), self._outliers = checked, int(outliers)
+        self._ladder = Ladder(self._k + self._outliers, self._epsilon, self._metric, self._work)
+        self._certified = None
+        if seats is not None:
+            self._start_from(seats)
+
+    def _start_from(self, seats: Seats) -> None:
+        if self._store is not None and seats.rows[: self._k].max() != NO_ROW:
+            certified = self._new_certified(self._store)
+            certified.published.start_from(seats, self._now)
+            self._certified = certified
+
+    def _new_certified(self, store: PointStore) -> Certified:
+        published = Published(self._k, self._outliers, self._metric, store)
+        return Certified(published, self._ladder, self._epsilon)
+
+    def _arrival_numbers(self, count: int) -> Ints:
+        numbers = super()._arrival_numbers(count)
+        # Only if the caller has named some points can a number be taken.
+        if self._numbers_seen < self._arrivals and (taken := self.holds(numbers)).any():
+            raise ValueError(f"arrival number {numbers[taken][0]} is a live point's id; pass ids")
+        self._numbers_seen += count
+        return numbers
+
+    def remove(self, ids: Ids) -> int:
+        """Remove points before they expire. Returns how many of the ids were live."""
+        return self._change_by_id(Op.DELETE, ids, math.inf)
+
+    def renew(self, ids: Ids, expires_at: ArrayLike) -> int:
+        """Give live points a later or earlier expiry. Returns how many of the ids were live."""
+        return self._change_by_id(Op.RENEW, ids, expires_at)
+
+    def _change_by_id(self, op: Op, ids: Ids, expires_at: ArrayLike) -> int:
+        ids = checked_ids(ids)
+        expiries = checked_expiries(expires_at, len(ids))
+        if self._dimension is None:
+            return 0
+        outcomes = self._change(op, ids, np.ones((len(ids), self._dimension)), expiries, None)
+        return int(np.count_nonzero(outcomes != Outcome.UNMATCHED.value))
+
+    def advance(self, now: float | np.datetime64) -> None:
+        super().advance(now)
+        if self._store is not None:
+            self._store.advance(self._now)
+
+    def solution(self, effort: float = 0) -> Solution:
+        """The centres at the current time, with their certificate.
+
+        With `effort`, search that many seconds for a smaller radius and a tighter bound. The
+        model's own centres stay as they are.
+        """
+        if checked_seconds(effort) and (snapshot := self.snapshot()) is not None:
+            return snapshot.improve(effort)
+        store = self._store
+        if store is None or not len(store):
+            self._certified = None
+            return Solution.empty(self._dimension or 0)
+        if self._refine:
+            return self._refined()[1]
+        rows, sizes, radius, lower_bound = self._ladder.bracket(store)
+        return Solution(
+            slots=np.arange(len(rows)),
+            ids=store.ids(rows),
+            centers=store.columns.coords(rows),
+            radius=radius,
+            lower_bound=lower_bound,
+            expires_at=store.rows.expires_at[rows],
+            sizes=sizes,
+            payloads=store.columns.objects("payloads", rows),
+            reasons=["recomputed"] * len(rows),
+        )
+
+    def _refined(self) -> tuple[Published, Solution]:
+        if not self._refine:
+            raise ValueError("this needs the refined answer, but the model has refine=False")
+        assert self._store is not None
+        # It is out of the model while it changes, so a failing metric takes it along.
+        certified, self._certified = self._certified or self._new_certified(self._store), None
+        solution = certified.solution(self._now)
+        self._certified = certified
+        return certified.published, solution
+
+    def snapshot(self) -> Snapshot | None:
+        """The live points and their answer, to `improve` on any thread. None if there are none."""
+        if not len(self):
+            return None
+        published, solution = self._refined()
+        store, metric = published.store.copy(), Metric(self._metric.choice)
+        return Snapshot(solution, store, metric, published.seats(), self._outliers, self._now)
+
+    def members(self, slot: int, limit: int | None = None, after: Cursor | None = None) -> Page:
+        """The live points nearest to a slot's centre.
+
+        With a `limit`, pass each page's `next` as `after`. A point that stays in the cluster
+        meanwhile comes exactly once.
+        """
+        published, solution = self._refined() if len(self) else (None, self.solution())
+        if published is None or slot not in solution.slots:
+            raise ValueError(f"slot {slot!r} has no centre")
+        return page_of(published, int(slot), limit, after)
+
+    def sample(self, limit: int) -> Sample | None:
+        """Up to `limit` live points, much the same from call to call. None if there are none."""
+        limit = checked_count("limit", limit, least=1)
+        return sample_of(self._refined()[0], limit) if len(self) else None
+
+    def stats(self) -> Stats:
+        store = self._store
+        refined_bytes = 0 if self._certified is None else self._certified.published.nbytes
+        return Stats(
+            stored_points=0 if store is None else store.row_count,
+            unflushed_points=0,
+            state_bytes=0 if store is None else store.nbytes + self._ladder.nbytes + refined_bytes,
+            levels=len(self._ladder.levels),
+            distances=self._work.distances,
+            reclusterings=self._work.reclusterings,
+        )
+
+    def _store_for(self, points: Floats) -> PointStore:
+        if self._store is None:
+            return PointStore(self._metric, points.shape[1], self._follow)
+        return self._store
+
+    def _apply(self, changes: Changes) -> Codes:
+        store = self._store_for(changes.points)
+        outcomes = store.apply(changes, self._now)
+        self._store = store
+        if self._certified is not None and changes.ops.any():
+            renewed = np.count_nonzero(outcomes == Outcome.RENEWED.value)
+            self._certified.published.note_renewals(int(renewed))
+        return outcomes
+
+    # The rest serves a program that feeds one model from several logs, which it may read late.
+
+    def keep_expired(self, source: int, after: float) -> None:
+        """Keep a source's expired points, hidden, for changes written later than `after`."""
+        if self._store is not None:
+            self._store.hold(source, after)
+
+    def shrink(self) -> None:
+        """Give back the memory of points that are gone."""
+        if self._store is not None:
+            self._store.shrink(self._now)
+
+    def freeze_live(self) -> Callable[[], LivePoints]:
+        """The live points, of which there must be some. The result may be called on any thread."""
+        assert self._store is not None
+        return freeze_live(self._store)
+
+    def _freeze(self, source: int) -> Callable[[], Saved]:
+        assert self._store is not None
+        return freeze_points(self._store, source, self._now)
+
+    def _restore(self, source: int, saved: Saved, points: Floats) -> None:
+        store = self._store_for(points)
+        restore_points(store, source, saved, points, self._now)
+        self._store = store
+
+    def seat(self, centers: Mapping[int, Id], sources: Iterable[int]) -> None:
+        """Go on from an earlier answer's centres, by slot, as far as they are still live."""
+        slots = [slot for slot in centers if 0 <= slot < self._k]
+        if self._store is None or not slots:
+            return
+        ids, rows = (
+            checked_ids([centers[slot] for slot in slots]),
+            np.full(self._k, NO_ROW, np.int32),
+        )
+        rows[slots] = np.max([self._store.find(ids, source) for source in sources], axis=0)
+        # A centre may have moved onto another since.
+        _, distinct = np.unique(self._store.rows.vectors[rows[rows >= 0]], True, axis=0)
+        rows[np.delete(np.flatnonzero(rows >= 0), distinct)] = NO_ROW
+        self._start_from(Seats(rows, np.zeros(self._k, np.int64)))
+        if self._certified is not None:
+            self._certified.published.count_as_settled()
+
+    def drop_source(self, source: int, now: float) -> None:
+        super().drop_source(source, now)
+        self._certified = None
+        self.reconfigure(self._k, self._epsilon, self._outliers)
+        if self._store is not None:
+            self._store.drop(source, now)
+
+    def holds(self, ids: Ids, source: int = 0) -> Mask:
+        """Which of the ids are live."""
+        if self._store is None:
+            return np.zeros(len(ids), bool)
+        return np.not_equal(self._store.find(checked_ids(ids), source), NO_ROW)
+
+    def get(self, id: Id, source: int = 0) -> Point | None:
+        if self._store is None:
+            return None
+        rows = self._store.find(checked_ids([id]), source)
+        return None if rows[0] == NO_ROW else self._store.points(rows)[0]
+
+    def _follow(self, compaction: Compaction) -> None:
+        if self._store is not None:
+            self._ladder.follow(self._store, compaction)
+        if self._certified is not None:
+            self._certified.published.follow(compaction)

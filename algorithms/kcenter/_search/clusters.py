@@ -1,0 +1,328 @@
+"""Every live row's nearest centre, kept exact as rows come and go and as centres move.
+
+A centre has a fixed *slot*. Each cluster lists its members in a segment of one shared array, so
+a move reads only the clusters that the triangle inequality cannot rule out. A departed row stays
+listed until its segment is next rewritten.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kcenter._distance.distance import copy_vector, length, on_map, separation, separation_within
+from kcenter._distance.scan import Tile, assign_rows, scan_steps
+from kcenter._store.rows import DEPARTURE_COUNT, LIVE, NO_ROW, ROW_COUNT, Rows
+from kcenter.arrays import Codes, Floats, Indices, Ints
+from kcenter.compiled import inlined, kernel
+
+VACANT = NO_ROW
+DEPARTED = -2  # a centre whose row has been compacted away; it holds its place until replaced
+# Rows of `Clusters.table`. `WORST` is the member with the widest gap, or NO_ROW if not known.
+CENTER, SIZE, WORST, START, LISTED, ROOM, NEAR = range(7)
+# Entries of `Clusters.tally`. A step is about one row read.
+ROWS_SEEN, DEPARTURES_SEEN, MEMBERS_END, STEPS, RANDOM = range(5)
+_SPARE_MEMBERS = 8
+
+Members = NDArray[np.uint32]  # unsigned, so that indexing with one needs no test for negatives
+
+
+class Clusters(NamedTuple):
+    # By slot.
+    table: Indices
+    center_vectors: Floats
+    reaches: Floats  # no member's gap is wider
+    near_vectors: Floats  # scratch: the centres in the slots `table[NEAR]`, and one more place
+    # By row.
+    slots: Indices
+    gaps: Floats  # the separation from the nearest centre
+    members: Members
+    tile: Tile
+    tally: Ints
+
+
+def new_clusters(k: int, rows: Rows, tile: Tile) -> Clusters:
+    capacity, axes = rows.vectors.shape
+    table, tally = np.zeros((7, k), np.int32), np.zeros(5, np.int64)
+    table[CENTER] = table[WORST] = NO_ROW
+    tally[DEPARTURES_SEEN] = rows.tally[DEPARTURE_COUNT]
+    by_slot = table, np.zeros((k, axes)), np.zeros(k), np.empty((k + 1, axes))
+    return Clusters(*by_slot, *_row_arrays(k, capacity), tile, tally)
+
+
+def _row_arrays(k: int, capacity: int) -> tuple[Indices, Floats, Members]:
+    members = np.empty(2 * capacity + 2 * _SPARE_MEMBERS * k, np.uint32)
+    return np.empty(capacity, np.int32), np.empty(capacity), members
+
+
+def resized(clusters: Clusters, capacity: int) -> Clusters:
+    """With new row arrays, for `renumber` to fill."""
+    slots, gaps, members = _row_arrays(len(clusters.reaches), capacity)
+    return clusters._replace(slots=slots, gaps=gaps, members=members)
+
+
+@inlined
+def random_below(clusters: Clusters, bound: int) -> int:
+    """From a seeded generator, so that the same calls give the same answers."""
+    state = clusters.tally[RANDOM] = (
+        clusters.tally[RANDOM] * 6364136223846793005 + 1442695040888963407
+    )
+    drawn: int = ((state >> 33) & 0x7FFFFFFF) * bound >> 31
+    return drawn
+
+
+@inlined
+def segment(clusters: Clusters, slot: int) -> slice:
+    start = clusters.table[START, slot]
+    return slice(start, start + clusters.table[LISTED, slot])
+
+
+@inlined
+def smallest_slot(clusters: Clusters) -> int:
+    sizes, smallest = clusters.table[SIZE], 0
+    for slot in range(len(sizes)):
+        smallest = slot if sizes[slot] < sizes[smallest] else smallest
+    return smallest
+
+
+@inlined
+def _list(clusters: Clusters, slot: int, row: int) -> None:
+    table = clusters.table
+    clusters.members[table[START, slot] + table[LISTED, slot]] = row
+    table[LISTED, slot] += 1
+
+
+@kernel
+def list_all(clusters: Clusters, state: Codes) -> None:
+    """Lay the segments out afresh, each with room to grow."""
+    table, end = clusters.table, 0
+    for slot in range(table.shape[1]):
+        table[START, slot], table[LISTED, slot] = end, 0
+        table[ROOM, slot] = table[SIZE, slot] * 3 // 2 + _SPARE_MEMBERS
+        end += table[ROOM, slot]
+    clusters.tally[MEMBERS_END] = end
+    for row in range(clusters.tally[ROWS_SEEN]):
+        if state[row] == LIVE:
+            _list(clusters, clusters.slots[row], row)
+
+
+@kernel
+def _enrol(clusters: Clusters, rows: Rows, pool: Indices) -> None:
+    """Add rows to the clusters that they are labelled with. Every other live row is enrolled."""
+    table, full = clusters.table, False
+    for row in pool:
+        slot = clusters.slots[row]
+        table[SIZE, slot] += 1
+        if clusters.gaps[row] >= clusters.reaches[slot]:
+            clusters.reaches[slot], table[WORST, slot] = clusters.gaps[row], row
+        if table[LISTED, slot] == table[ROOM, slot] and not full:
+            end, room = clusters.tally[MEMBERS_END], 2 * table[ROOM, slot] + _SPARE_MEMBERS
+            full = end + room > len(clusters.members)
+            if not full:
+                for i, member in enumerate(clusters.members[segment(clusters, slot)]):
+                    clusters.members[end + i] = member
+                table[START, slot], table[ROOM, slot] = end, room
+                clusters.tally[MEMBERS_END] = end + room
+        if not full:
+            _list(clusters, slot, row)
+    if full:
+        list_all(clusters, rows.state)
+
+
+@inlined
+def _gather_near(metric: int, clusters: Clusters, reach: float) -> int:
+    """List, in slot order, the centres within reach of the last of `near_vectors`."""
+    count, k = 0, len(clusters.reaches)
+    for slot in range(k):
+        if clusters.table[CENTER, slot] != VACANT and (
+            reach == np.inf
+            or separation(metric, clusters.center_vectors, slot, clusters.near_vectors, k) <= reach
+        ):
+            clusters.table[NEAR, count] = slot
+            copy_vector(clusters.center_vectors, slot, clusters.near_vectors, count)
+            count += 1
+    return count
+
+
+@kernel
+def _place(metric: int, clusters: Clusters, rows: Rows, pool: Indices, near_count: int) -> None:
+    centers, slots = clusters.near_vectors[:near_count], clusters.slots
+    assign_rows(metric, centers, rows.vectors, pool, clusters.tile, slots, clusters.gaps)
+    for row in pool:
+        slots[row] = clusters.table[NEAR, slots[row]]
+    _enrol(clusters, rows, pool)
+
+
+@kernel
+def take_departures(clusters: Clusters, rows: Rows) -> int:
+    first, count = clusters.tally[DEPARTURES_SEEN], 0
+    for row in rows.departures[first : rows.tally[DEPARTURE_COUNT]]:
+        if row < clusters.tally[ROWS_SEEN]:
+            slot = clusters.slots[row]
+            clusters.table[SIZE, slot] -= 1
+            count += 1
+            if clusters.table[WORST, slot] == row:
+                clusters.table[WORST, slot] = NO_ROW
+    clusters.tally[DEPARTURES_SEEN] = rows.tally[DEPARTURE_COUNT]
+    return count
+
+
+@kernel
+def take_arrivals(metric: int, clusters: Clusters, rows: Rows) -> int:
+    """There must be a centre. Only arrivals are measured: a departure can only lower the radius."""
+    first, count = clusters.tally[ROWS_SEEN], 0
+    for row in range(first, rows.tally[ROW_COUNT]):
+        clusters.slots[row] = 0
+        rows.scratch[count] = row
+        count += rows.state[row] == LIVE
+    clusters.tally[ROWS_SEEN] = rows.tally[ROW_COUNT]
+    if count:
+        near_count = _gather_near(metric, clusters, np.inf)
+        _place(metric, clusters, rows, rows.scratch[:count], near_count)
+    return count
+
+
+@kernel
+def tidy(clusters: Clusters, rows: Rows, slot: int) -> None:
+    """Drop a cluster's departed rows, and find its worst-served member."""
+    table = clusters.table
+    if table[LISTED, slot] == table[SIZE, slot] and table[WORST, slot] != NO_ROW:
+        return
+    members, kept, worst, reach = clusters.members[segment(clusters, slot)], 0, NO_ROW, -1.0
+    for row in members:
+        live = rows.state[row] == LIVE
+        members[kept] = row
+        kept += live
+        if clusters.gaps[row] > reach and live:
+            worst, reach = row, clusters.gaps[row]
+    table[LISTED, slot], table[WORST, slot] = kept, worst
+    clusters.reaches[slot] = max(reach, 0.0)
+    clusters.tally[STEPS] += len(members)
+
+
+@kernel
+def _release(metric: int, clusters: Clusters, rows: Rows, slot: int, row: int) -> None:
+    """Put a slot's centre on a row, and give its members to whichever centres are now nearest."""
+    table, vectors, k = clusters.table, clusters.center_vectors, len(clusters.reaches)
+    tidy(clusters, rows, slot)
+    pool, spread = rows.scratch[: table[LISTED, slot]], length(metric, clusters.reaches[slot])
+    for i, member in enumerate(clusters.members[segment(clusters, slot)]):
+        pool[i] = member
+    copy_vector(vectors, slot, clusters.near_vectors, k)
+    copy_vector(rows.vectors, row, vectors, slot)
+    table[CENTER, slot], table[SIZE, slot], table[LISTED, slot] = row, 0, 0
+    table[WORST, slot], clusters.reaches[slot] = NO_ROW, 0.0
+    if len(pool):
+        # If some centre is c from the old place, every member's nearest is within 2 × spread + c.
+        closest = np.inf
+        for other in range(k):
+            if table[CENTER, other] != VACANT:
+                closest = min(closest, separation(metric, vectors, other, clusters.near_vectors, k))
+        reach = separation_within(metric, 2 * spread + length(metric, closest))
+        near_count = _gather_near(metric, clusters, reach)
+        _place(metric, clusters, rows, pool, near_count)
+        clusters.tally[STEPS] += 2 * k + len(pool) * (4 + scan_steps(metric, vectors, near_count))
+
+
+@kernel
+def _attract(metric: int, clusters: Clusters, rows: Rows, slot: int) -> None:
+    """Take from the other clusters the rows to which a slot's centre is now nearest."""
+    table, vectors, gaps, taken = clusters.table, clusters.center_vectors, clusters.gaps, 0
+    always = on_map(metric, vectors)
+    for other in range(len(clusters.reaches)):
+        if other == slot or table[SIZE, other] == 0:
+            continue
+        # Only a row at least half way to the new centre can be nearer to it.
+        half_way = length(metric, separation(metric, vectors, slot, vectors, other)) / 2
+        least_gap = separation_within(metric, half_way * (1 - 1e-8))
+        if clusters.reaches[other] < least_gap:
+            continue
+        members, kept = clusters.members[segment(clusters, other)], 0
+        for row in members:
+            gap = np.inf
+            if always or gaps[row] >= least_gap:
+                gap = separation(metric, vectors, slot, rows.vectors, row)
+            live = rows.state[row] == LIVE
+            nearer = (gap < gaps[row]) | ((gap == gaps[row]) & (slot < other))
+            members[kept] = rows.scratch[taken] = row
+            kept += live & (not nearer)
+            taken += live & nearer
+        table[LISTED, other] = table[SIZE, other] = kept
+        worst = table[WORST, other]
+        if (
+            worst != NO_ROW
+            and separation(metric, vectors, slot, rows.vectors, worst) <= gaps[worst]
+        ):
+            table[WORST, other] = NO_ROW
+        clusters.tally[STEPS] += 2 * len(members)
+    for row in rows.scratch[:taken]:
+        clusters.slots[row], gaps[row] = slot, separation(metric, vectors, slot, rows.vectors, row)
+    _enrol(clusters, rows, rows.scratch[:taken])
+    clusters.tally[STEPS] += len(clusters.reaches) + 4 * taken
+
+
+@kernel
+def move_center(metric: int, clusters: Clusters, rows: Rows, slot: int, row: int) -> None:
+    _release(metric, clusters, rows, slot, row)
+    _attract(metric, clusters, rows, slot)
+
+
+@inlined
+def _sift_in(heap: Indices, gaps: Floats, row: int) -> None:
+    """Replace the narrowest gap of a heap, in which NO_ROW is narrower than any."""
+    at = 0
+    while 2 * at + 1 < len(heap):
+        child = 2 * at + 1
+        if child + 1 < len(heap) and _gap(gaps, heap[child + 1]) < _gap(gaps, heap[child]):
+            child += 1
+        if _gap(gaps, heap[child]) >= gaps[row]:
+            break
+        heap[at], at = heap[child], child
+    heap[at] = row
+
+
+@inlined
+def _gap(gaps: Floats, row: int) -> float:
+    return -1.0 if row == NO_ROW else gaps[row]
+
+
+@kernel
+def worst_served(clusters: Clusters, rows: Rows, worst: Indices) -> float:
+    """Fill `worst` with the rows of widest gap. The narrowest of them is first; return its gap."""
+    table, gaps = clusters.table, clusters.gaps
+    worst[:] = NO_ROW
+    for slot in range(len(clusters.reaches)):
+        if table[WORST, slot] == NO_ROW:
+            tidy(clusters, rows, slot)
+        if table[SIZE, slot] and clusters.reaches[slot] > _gap(gaps, worst[0]):
+            _sift_in(worst, gaps, table[WORST, slot])
+    for slot in range(len(clusters.reaches) if len(worst) > 1 else 0):
+        bar = _gap(gaps, worst[0])
+        if clusters.reaches[slot] > bar:
+            for row in clusters.members[segment(clusters, slot)]:
+                if gaps[row] > bar and rows.state[row] == LIVE and row != table[WORST, slot]:
+                    _sift_in(worst, gaps, row)
+                    bar = _gap(gaps, worst[0])
+            clusters.tally[STEPS] += table[LISTED, slot]
+    return max(0.0, _gap(gaps, worst[0]))
+
+
+@kernel
+def renumber(old: Clusters, new: Clusters, rows: Rows, kept: Ints) -> int:
+    """Follow a compaction into new row arrays, given the kept rows that have been seen.
+
+    Leaves each old row's new number in the scratch space, and counts the departures it took.
+    """
+    departures, table = take_departures(old, rows), old.table
+    for slot in range(table.shape[1]):
+        if table[CENTER, slot] >= 0 and rows.state[table[CENTER, slot]] != LIVE:
+            table[CENTER, slot] = DEPARTED
+    for number, row in enumerate(kept):
+        rows.scratch[row] = number
+        new.slots[number], new.gaps[number] = old.slots[row], old.gaps[row]
+    for line in (CENTER, WORST):
+        for slot in range(table.shape[1]):
+            if table[line, slot] >= 0:
+                table[line, slot] = rows.scratch[table[line, slot]]
+    new.tally[ROWS_SEEN], new.tally[DEPARTURES_SEEN] = len(kept), 0
+    return departures

@@ -1,0 +1,142 @@
+"""The best answer that can be found in a given time. The library's only clock is here."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Callable
+
+from kcenter._core.solution import Solution
+from kcenter._distance.scan import scan_steps
+from kcenter._search import swap
+from kcenter._search.clusters import STEPS, Clusters, worst_served
+from kcenter._search.groups import Groups
+from kcenter._search.packing import packing_bound, scans_needed
+from kcenter._search.policy import LEAST_GAIN
+from kcenter._search.published import Published, Seats
+from kcenter._store.rows import LIVE_COUNT, Rows
+from kcenter._store.store import PointStore
+from kcenter.arrays import Indices
+from kcenter.inputs import checked_seconds
+from kcenter.metrics import Metric
+
+BOUND_SHARE = 0.25  # of an allowance
+_LEAST_STEP = 0.001
+_FIRST_PATIENCE = 5_000_000  # steps
+_FIRST_CHECKS = 2
+_FIRST_SLICE = 2_000
+_SLICE_S = 0.005
+
+
+class Allowance:
+    """Seconds from now, search steps, or whichever runs out first. Neither may be zero."""
+
+    def __init__(
+        self,
+        seconds: float = math.inf,
+        steps: float = math.inf,
+        report: Callable[[float], None] = lambda used: None,
+    ) -> None:
+        self._seconds, self._steps, self._report = seconds, steps, report
+        self._started, self._spent = time.monotonic(), 0
+
+    @property
+    def steps_left(self) -> float:
+        return self._steps - self._spent
+
+    def spend(self, steps: int = 0) -> float:
+        """Count some steps. Reports and returns the share of the allowance that is used."""
+        self._spent += steps
+        used = max((time.monotonic() - self._started) / self._seconds, self._spent / self._steps)
+        self._report(min(used, 1.0))
+        return used
+
+
+@dataclasses.dataclass
+class Descent:
+    """Swap searches for ever smaller radii. The clusters always hold the best centres so far.
+
+    The clock decides only where it stops: its path depends on steps alone.
+    """
+
+    metric: Metric
+    search: swap.Search
+    clusters: Clusters
+    rows: Rows
+    worst: Indices  # one entry, and one more for each outlier
+    groups: Groups | None = None
+    _slice: int = dataclasses.field(default=_FIRST_SLICE, init=False)
+
+    @property
+    def radius(self) -> float:
+        return self.metric.distance(worst_served(self.clusters, self.rows, self.worst))
+
+    def run(self, lower_bound: float, allowance: Allowance) -> None:
+        """Aim a step below the best radius. After a fruitless while, halve it and try longer."""
+        # An aim cannot be called fruitless before there was time to check a few plans.
+        check = scan_steps(self.metric.code, self.rows.vectors, len(self.clusters.reaches))
+        patience = max(_FIRST_PATIENCE, _FIRST_CHECKS * check * int(self.rows.tally[LIVE_COUNT]))
+        step, failures = LEAST_GAIN, 0
+        while self.radius * (1 - _LEAST_STEP) > lower_bound and allowance.spend() < 1:
+            self.aim(self.radius * (1 - step), release=failures % 2 == 0)
+            if not self._pursue(patience, allowance):
+                step, patience, failures = max(step / 2, _LEAST_STEP), 2 * patience, failures + 1
+
+    def aim(self, radius: float, release: bool = False) -> None:
+        state = self.search, self.clusters, self.rows
+        swap.set_aim(*state, self.metric.separation(radius), self.worst, release)
+        with self.metric.measuring() as code:
+            swap.begin(code, *state)
+
+    def advance(self, steps: int) -> bool:
+        """Whether the aim was reached within about so many steps."""
+        # Leaving the argument out, as the streaming kernels do, shares their compiled search.
+        groups = () if self.groups is None else (self.groups,)
+        with self.metric.measuring() as code:
+            return swap.run(code, self.search, self.clusters, self.rows, steps, *groups)
+
+    def _pursue(self, patience: int, allowance: Allowance) -> bool:
+        tally, found, used = self.clusters.tally, False, 0.0
+        while not found and patience > 0 and used < 1:
+            started, before = time.monotonic(), int(tally[STEPS])
+            found = self.advance(int(min(self._slice, patience, allowance.steps_left)))
+            spent = int(tally[STEPS]) - before
+            if spent >= self._slice and time.monotonic() - started < _SLICE_S / 2:
+                self._slice *= 2
+            patience, used = patience - spent, allowance.spend(spent)
+        return found
+
+
+@dataclasses.dataclass(frozen=True)
+class Snapshot:
+    """A copy that shares nothing with its model, so it may be improved on another thread."""
+
+    solution: Solution
+    store: PointStore
+    metric: Metric
+    seats: Seats
+    outliers: int
+    now: float
+
+    def improve(self, seconds: float) -> Solution:
+        """Never worse than `solution`, in its radius or its bound."""
+        if checked_seconds(seconds) == 0 or self.solution.radius == 0:
+            return self.solution
+        allowance, k = Allowance(seconds), len(self.seats.rows)
+        published = Published(k, self.outliers, self.metric, self.store)
+        published.start_from(self.seats, self.now)
+        lower_bound = self._bound(allowance, share_per_scan=allowance.spend() / k)
+        search, worst = swap.new_search(k, hard_capacity=16 * k + 512), published.policy.worst
+        descent = Descent(self.metric, search, published.clusters, self.store.rows, worst)
+        descent.run(lower_bound, allowance)
+        published.conclude(self.now)
+        return published.solution(lower_bound)
+
+    def _bound(self, allowance: Allowance, share_per_scan: float) -> float:
+        k, answer = len(self.seats.rows) + self.outliers, self.solution
+        if share_per_scan * scans_needed(k) > BOUND_SHARE:
+            return answer.lower_bound
+        vectors = self.store.rows.vectors.take(self.store.live_rows(), axis=0)
+        return packing_bound(
+            self.metric, vectors, k, answer.lower_bound, answer.radius,
+            lambda: allowance.spend() < BOUND_SHARE,
+        )  # fmt: skip

@@ -1,0 +1,176 @@
+"""When the published centres move: because one is gone, or for a real gain in the radius.
+
+The policy remembers a *level*, a radius that searches have lately reached. When an arrival lifts
+the radius above it, a search aims straight back there, and each failure raises the level. With
+steps to spare, a search aims a little below the present radius instead.
+
+Searches are paid for in steps that arrivals and departures earn, never in seconds, so the same
+calls give the same answers.
+"""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from kcenter._distance.distance import length, on_map, separation_within
+from kcenter._search.clusters import (
+    CENTER,
+    DEPARTED,
+    SIZE,
+    STEPS,
+    VACANT,
+    Clusters,
+    smallest_slot,
+    take_arrivals,
+    take_departures,
+    worst_served,
+)
+from kcenter._search.recenter import fill_vacant, follow_renewals, is_gone, open_first, replace_gone
+from kcenter._search.swap import Search, begin, run, set_aim
+from kcenter._store.rows import LIVE_COUNT, Rows
+from kcenter.arrays import Floats, Indices, Ints
+from kcenter.compiled import inlined, kernel
+
+LEAST_GAIN = 0.02  # no centre moves for a smaller share of the radius
+_LARGEST_GAIN = 0.08
+_URGENT = 1.08  # this far above the level, a repair goes ahead even with no steps in hand
+_FIRST_RETREAT = 0.05
+# In searches: what the first answer is given, and the most that may be saved or owed.
+_FIRST_CREDIT, _MOST_CREDIT = 12, 20
+_SMALL_STREAM = 500
+_SEARCHES_PER_TURNOVER = 28  # a large live set changes too slowly to repay more
+
+# Entries of `Policy.ledger`. Radii are lengths.
+CREDIT, LEVEL, PUBLISHED_RADIUS, DEPARTURES, RENEWALS, FAILURES, CREDITED_AT = range(7)
+# Rows of `Policy.by_slot`: the id key that tells a renewed centre, the row before this answer,
+# and why the slot last changed.
+KEY, BEFORE, REASON = range(3)
+_EXPLAINED = -3  # in place of the row before, once this answer has its reason
+
+
+class Reason(IntEnum):
+    OPENED = 0
+    EXPIRED = 1
+    REMOVED = 2
+    IMPROVED = 3
+
+
+class Policy(NamedTuple):
+    worst: Indices  # the worst-served row that counts, then the outliers
+    by_slot: Ints
+    center_expiries: Floats
+    ledger: Floats
+
+
+def new_policy(k: int, outliers: int) -> Policy:
+    worst = np.empty(outliers + 1, np.int32)
+    return Policy(worst, np.zeros((3, k), np.int64), np.zeros(k), np.zeros(7))
+
+
+@inlined
+def _steps_per_search(metric: int, rows: Rows, k: int) -> int:
+    live: int = rows.tally[LIVE_COUNT]
+    steps = (live + 1000 * max(k, 40)) * (3 if on_map(metric, rows.vectors) else 6) // 2
+    return min(steps, 1500 + 4 * live * live)  # a few points have few swaps to try
+
+
+@kernel
+def _tighten(metric: int, clusters: Clusters, search: Search, policy: Policy, rows: Rows) -> None:
+    ledger, steps = policy.ledger, _steps_per_search(metric, rows, len(clusters.reaches))
+    radius = length(metric, worst_served(clusters, rows, policy.worst))
+    level = min(ledger[LEVEL] or radius, radius * _URGENT)
+    gain, retreat = LEAST_GAIN, _FIRST_RETREAT
+    while 0 < radius < np.inf:
+        # Two things are worth going into debt for: a repair, and freeing a centre whose whole
+        # cluster could be ignored, for as long as that works.
+        repair = level < radius * (1 - LEAST_GAIN)
+        smallest = clusters.table[SIZE, smallest_slot(clusters)]
+        strays = ledger[FAILURES] == 0 and smallest < len(policy.worst)
+        affordable = ledger[CREDIT] > (-_MOST_CREDIT * steps if repair or strays else steps)
+        if not affordable and radius < level * _URGENT:
+            break
+        before = clusters.tally[STEPS]
+        target = separation_within(metric, level if repair else radius * (1 - gain))
+        set_aim(search, clusters, rows, target, policy.worst, release=ledger[FAILURES] % 2 == 0)
+        begin(metric, search, clusters, rows)
+        found = run(metric, search, clusters, rows, steps)
+        ledger[CREDIT] -= clusters.tally[STEPS] - before
+        ledger[FAILURES] = 0 if found else ledger[FAILURES] + 1
+        if found:
+            previous, radius = radius, length(metric, worst_served(clusters, rows, policy.worst))
+            if radius >= previous:  # the user's function has failed, or is no metric
+                break
+            level = min(level, radius * (1 + LEAST_GAIN))
+            gain = gain if repair else min(2 * gain, _LARGEST_GAIN)
+        elif repair:
+            level, retreat = level * (1 + retreat), 2 * retreat
+        elif gain > LEAST_GAIN:
+            gain = LEAST_GAIN
+        else:  # and the longer that nothing is found, the less often it is sought
+            ledger[CREDIT] -= min(ledger[FAILURES] - 1, 3) * steps
+            break
+    ledger[LEVEL] = level
+    ledger[CREDIT] = max(-(_MOST_CREDIT + 1) * steps, min(ledger[CREDIT], _MOST_CREDIT * steps))
+
+
+@kernel
+def conclude(
+    metric: int, clusters: Clusters, policy: Policy, rows: Rows, keys: Ints, now: float
+) -> float:
+    """Note why each slot has changed. Returns the radius, as a separation."""
+    for slot, center in enumerate(clusters.table[CENTER]):
+        before = policy.by_slot[BEFORE, slot]
+        if center != VACANT and before != center and before != _EXPLAINED:
+            reason = Reason.OPENED if before == VACANT else Reason.IMPROVED
+            if before == DEPARTED:
+                reason = Reason.EXPIRED if policy.center_expiries[slot] <= now else Reason.REMOVED
+            policy.by_slot[REASON, slot], policy.by_slot[BEFORE, slot] = reason.value, _EXPLAINED
+        if center != VACANT:
+            policy.by_slot[KEY, slot], policy.center_expiries[slot] = (
+                keys[center],
+                rows.expires_at[center],
+            )
+    gap = worst_served(clusters, rows, policy.worst)
+    policy.ledger[PUBLISHED_RADIUS] = length(metric, gap)
+    return gap
+
+
+@kernel
+def catch_up(
+    metric: int,
+    clusters: Clusters,
+    search: Search,
+    policy: Policy,
+    rows: Rows,
+    keys: Ints,
+    now: float,
+) -> tuple[bool, float]:
+    """Take in every change to a store with live rows. Tells if any departed, and the radius."""
+    ledger, worst, k = policy.ledger, policy.worst, len(clusters.reaches)
+    departures = ledger[DEPARTURES] + take_departures(clusters, rows)
+    first = open_first(clusters, rows)
+    arrivals = take_arrivals(metric, clusters, rows)
+    gone = follow_renewals(clusters, rows, keys, policy.by_slot[KEY])
+    for slot, center in enumerate(clusters.table[CENTER]):
+        before = DEPARTED if is_gone(clusters, rows, slot) else center
+        policy.by_slot[BEFORE, slot] = VACANT if first else before
+    if gone:
+        limit = worst_served(clusters, rows, worst) if len(worst) > 1 else np.inf
+        replace_gone(metric, clusters, rows, limit, search.sites, search.scores[0])
+    opened = fill_vacant(metric, clusters, rows, worst)
+    # About what the ladder spends on a row, which keeps the two in proportion.
+    enough = _SEARCHES_PER_TURNOVER * _steps_per_search(metric, rows, k) / rows.tally[LIVE_COUNT]
+    ledger[CREDIT] += min(35 + 0.7 * k, enough) * max(arrivals, departures)
+    # A stream that starts with a few points is given its first credit again as it fills.
+    new, live = ledger[CREDITED_AT] == 0, rows.tally[LIVE_COUNT]
+    if ledger[CREDITED_AT] < min(_SMALL_STREAM, live / 4):
+        ledger[CREDITED_AT] = live
+        ledger[CREDIT] = max(ledger[CREDIT], _FIRST_CREDIT * _steps_per_search(metric, rows, k))
+    # Renewals, and arrivals that are covered already, are no cause to move anything.
+    thinned = departures > ledger[RENEWALS]
+    ledger[DEPARTURES] = ledger[RENEWALS] = 0
+    grew = length(metric, worst_served(clusters, rows, worst)) > ledger[PUBLISHED_RADIUS]
+    if thinned or opened or grew or new:
+        _tighten(metric, clusters, search, policy, rows)
+    return bool(departures > 0), conclude(metric, clusters, policy, rows, keys, now)

@@ -1,0 +1,1 @@
+"""The points of full mode: their rows, their ids and their expiries."""

@@ -1,0 +1,128 @@
+"""Ids as arrays, so that kernels can index them and no Python object is kept per point.
+
+An integer is its own key, and so is its decimal text: 7 and "7" are one id. Any other id has a
+hash as its key, from a range that those do not use, and equal hashes are told apart by the text.
+"""
+
+from itertools import repeat
+from typing import NamedTuple
+
+import numpy as np
+
+from kcenter.arrays import AnyArray, Codes, Id, Indices, Ints, Mask
+from kcenter.compiled import inlined, kernel
+
+_PLAIN_DIGITS = 18
+_PLAIN_LIMIT = 10**_PLAIN_DIGITS
+_HASHED = 1 << 62
+_ZERO, _MINUS = ord("0"), ord("-")
+
+
+class PackedIds(NamedTuple):
+    keys: Ints
+    sent_as_text: Mask
+    text_ends: Ints  # each id's text follows that of the one before
+    text: Codes  # UTF-8
+
+
+@inlined
+def _span(ids: PackedIds, i: int) -> slice:
+    return slice(ids.text_ends[i - 1] if i else 0, ids.text_ends[i])
+
+
+@inlined
+def _key(text: Codes, seed: int) -> int:
+    negative = len(text) > 1 and text[0] == _MINUS
+    digits = text[1:] if negative else text
+    if 0 < len(digits) <= _PLAIN_DIGITS and (digits[0] != _ZERO or len(text) == 1):
+        number = 0
+        for digit in digits:
+            if not _ZERO <= digit <= _ZERO + 9:
+                break
+            number = 10 * number + int(np.int64(digit)) - _ZERO
+        else:
+            return -number if negative else number
+    mixed = np.uint64(seed)
+    for byte in text:
+        mixed = (mixed ^ np.uint64(byte)) * np.uint64(0x9E3779B97F4A7C15)
+        mixed ^= mixed >> np.uint64(29)
+    return _HASHED | int(np.int64(mixed >> np.uint64(2)))
+
+
+@kernel
+def _compute_keys(ids: PackedIds, seed: int) -> None:
+    """Those that are not plain integers already."""
+    for i in range(len(ids.keys)):
+        if ids.keys[i] >= _HASHED:
+            ids.keys[i] = _key(ids.text[_span(ids, i)], seed)
+
+
+@inlined
+def same_id(a: PackedIds, i: int, b: PackedIds, j: int) -> bool:
+    if a.keys[i] != b.keys[j]:
+        return False
+    if a.keys[i] < _HASHED:
+        return True
+    first, second = a.text[_span(a, i)], b.text[_span(b, j)]
+    if len(first) != len(second):
+        return False
+    differences = 0
+    for at in range(len(first)):
+        differences += first[at] != second[at]
+    return differences == 0
+
+
+@kernel
+def close_up_text(ids: PackedIds, kept: Ints, new_ends: Ints, text: Codes) -> None:
+    """Copy the text of the kept ids to the front of `text`, which may be their own."""
+    end = 0
+    for new, old in enumerate(kept):
+        for byte in ids.text[_span(ids, old)]:
+            text[end] = byte
+            end += 1
+        new_ends[new] = end
+
+
+def pack(ids: Ints | list[Id], seed: int) -> PackedIds:
+    count = len(ids)
+    if not isinstance(ids, list):
+        if not count or -_PLAIN_LIMIT < ids.min() <= ids.max() < _PLAIN_LIMIT:
+            ends, text = np.zeros(count, np.int64), np.empty(0, np.uint8)
+            return PackedIds(np.array(ids), np.zeros(count, bool), ends, text)
+        ids = list(map(int, ids))
+    try:
+        texts, sent_as_text = list(map(str.encode, ids)), np.ones(count, bool)  # type: ignore[arg-type]
+    except TypeError:  # there are integers among them
+        texts = list(map(str.encode, map(str, ids)))
+        sent_as_text = np.fromiter(map(isinstance, ids, repeat(str)), bool, count)
+    ends = np.fromiter(map(len, texts), np.int64, count).cumsum()
+    text = np.frombuffer(bytearray(b"".join(texts)), np.uint8)
+    return rekeyed(PackedIds(np.full(count, _HASHED), sent_as_text, ends, text), seed)
+
+
+def rekeyed(ids: PackedIds, seed: int) -> PackedIds:
+    ids = ids._replace(keys=ids.keys.copy())
+    _compute_keys(ids, seed)
+    return ids
+
+
+def without_seed(ids: PackedIds, rows: Ints) -> PackedIds:
+    """A copy of some ids, with one mark in place of every hash. `rekeyed` is its inverse."""
+    ends, text = np.empty(len(rows), np.int64), np.empty(len(ids.text), np.uint8)
+    close_up_text(ids, rows, ends, text)
+    keys = np.minimum(ids.keys.take(rows), _HASHED)
+    return PackedIds(keys, ids.sent_as_text.take(rows), ends, text[: ends.max(initial=0)])
+
+
+def unpack(ids: PackedIds, rows: Indices | Ints) -> AnyArray:
+    """The ids as they were sent: an array of integers if they all are, else of objects."""
+    keys, sent_as_text = ids.keys[rows], ids.sent_as_text[rows]
+    if not sent_as_text.any() and keys.max(initial=0) < _HASHED:
+        return keys
+    ends, text = ids.text_ends[rows].tolist(), ids.text.data
+    starts = np.where(rows > 0, ids.text_ends[rows - 1], 0).tolist()
+    values = [
+        (str if as_text else int)(key if key < _HASHED else str(text[start:end], "utf-8"))
+        for key, as_text, start, end in zip(keys.tolist(), sent_as_text, starts, ends, strict=True)
+    ]
+    return np.array(values, object)

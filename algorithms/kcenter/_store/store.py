@@ -1,0 +1,271 @@
+"""The live points: the only durable state of full mode, shared by all levels.
+
+Columns grow at the end and are compacted when they fill up or empty out. That keeps memory in
+proportion to the live set at a constant cost per point, and needs no free list.
+"""
+
+import copy
+import math
+import secrets
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from kcenter._core.changes import Changes, Outcome
+from kcenter._core.columns import Columns
+from kcenter._store.ids import PackedIds, close_up_text, pack, unpack
+from kcenter._store.index import (
+    Appended,
+    IdIndex,
+    apply_appended,
+    find_live_rows,
+    index_all_rows,
+)
+from kcenter._store.rows import (
+    DEPARTURE_COUNT,
+    FAN_OUT,
+    GONE,
+    LAPSED,
+    LIVE,
+    LIVE_COUNT,
+    NO_ROW,
+    ROW_COUNT,
+    Rows,
+    expire,
+    new_expiry_queue,
+)
+from kcenter.arrays import AnyArray, Codes, Floats, Id, Indices, Ints
+from kcenter.inputs import checked_ids
+from kcenter.metrics import Metric
+
+_LEAST_CAPACITY = 256
+_HEADROOM = 1.45
+_GROWTH = 1.15
+# What a renewed point takes over from its earlier row.
+_INHERITED = (
+    "vectors", "coords", "sent_as_text", "groups", "groups_bytes", "payloads", "payloads_bytes"
+)  # fmt: skip
+
+
+class Point(NamedTuple):
+    id: Id
+    coords: Floats
+    timestamp: float
+    expires_at: float
+    group: object
+    payload: object
+
+
+class Compaction(NamedTuple):
+    """Tells whatever refers to rows that they are about to be renumbered."""
+
+    kept: Ints  # the old numbers of the rows that stay, in order
+    capacity: int
+
+
+class PointStore:
+    rows: Rows
+    _index: IdIndex
+
+    def __init__(
+        self, metric: Metric, dimension: int, before_compaction: Callable[[Compaction], None]
+    ) -> None:
+        self._before_compaction = before_compaction
+        self._id_text, self._id_bytes = np.empty(0, np.uint8), 0
+        self.seed = secrets.randbits(62)
+        self._tally = np.zeros(3, np.int64)
+        self._lent = False
+        self._holds: dict[int, float] = {}
+        self._held_rows, self._held_until = 0, -math.inf
+        self.columns = Columns(
+            metric,
+            dimension,
+            state=np.uint8,
+            timestamps=np.float64,
+            sources=np.int32,
+            keys=np.int64,
+            sent_as_text=np.bool_,
+        )
+        self._lay_out(Compaction(np.empty(0, np.int64), _LEAST_CAPACITY))
+
+    def __len__(self) -> int:
+        return int(self._tally[LIVE_COUNT])
+
+    @property
+    def row_count(self) -> int:
+        return int(self._tally[ROW_COUNT])
+
+    @property
+    def nbytes(self) -> int:
+        others = self.rows.departures, self.rows.scratch, self._index.table, self._queue.soonest
+        return sum(array.nbytes for array in (self.columns, self._id_text, *others))
+
+    def apply(self, changes: Changes, now: float) -> Codes:
+        return self.append(
+            changes, pack(checked_ids(changes.ids, len(changes.ops)), self.seed), now
+        )
+
+    def append(self, changes: Changes, ids: PackedIds, now: float) -> Codes:
+        count = len(changes.ops)
+        if self.row_count + count > self.columns.capacity:
+            self._compact(now, room=count)
+        first = self.row_count
+        self._write(slice(first, first + count), changes, ids)
+        outcomes, origins = np.empty(count, np.uint8), np.empty(count, np.int32)
+        batch = Appended(changes.ops, changes.written_at, outcomes, origins)
+        apply_appended(self.rows, self._index, self._queue, batch, now)
+        if changes.ops.any():
+            renewed = np.flatnonzero(outcomes == Outcome.RENEWED.value)
+            for name in self.columns.keys() & _INHERITED:
+                self.columns[name][first + renewed] = self.columns[name][origins[renewed]]
+        return outcomes
+
+    def _write(self, rows: slice, changes: Changes, ids: PackedIds) -> None:
+        columns = self.columns
+        columns.write_points(rows, changes.points, changes.expires_at)
+        columns["timestamps"][rows] = changes.timestamps
+        columns["sources"][rows] = changes.source
+        columns["keys"][rows], columns["sent_as_text"][rows] = ids.keys, ids.sent_as_text
+        if len(ids.text) and "text_ends" not in columns:
+            columns["text_ends"] = self._index.ids.text_ends
+        if "text_ends" in columns:
+            columns["text_ends"][rows] = self._id_bytes + ids.text_ends
+        start, self._id_bytes = self._id_bytes, self._id_bytes + len(ids.text)
+        if self._id_bytes > len(self._id_text):
+            self._resize_id_text()
+        self._id_text[start : self._id_bytes] = ids.text
+        columns.write_objects("groups", rows, changes.groups)
+        columns.write_objects("payloads", rows, changes.payloads)
+
+    def _resize_id_text(self) -> None:
+        text, self._id_text = (
+            self._id_text[: self._id_bytes],
+            np.empty(2 * self._id_bytes, np.uint8),
+        )
+        self._id_text[: len(text)] = text
+        self._index = self._index._replace(ids=self._index.ids._replace(text=self._id_text))
+
+    def advance(self, now: float) -> None:
+        if self._queue.soonest[0] <= now:
+            expire(self.rows, self._queue, now)
+        if self._garbage(now) > max(_LEAST_CAPACITY, 0.75 * self.row_count):
+            self._compact(now, room=0)
+
+    def shrink(self, now: float) -> None:
+        """When memory is short, clear away sooner and keep no more room than a fresh store has."""
+        if self._garbage(now) > 0.1 * self.row_count:
+            self._compact(now, room=0, slack=_GROWTH)
+
+    def _garbage(self, now: float) -> int:
+        released = self._held_rows and min(self._holds.values(), default=now) >= self._held_until
+        return int(self._tally[DEPARTURE_COUNT]) + self._held_rows * released
+
+    def hold(self, source: int, after: float) -> None:
+        self._holds[source] = after
+
+    def held_after(self, source: int, now: float) -> float:
+        """A source's points matter, live or not, if they expire after this."""
+        return min(self._holds.get(source, now), now)
+
+    def lend(self) -> tuple[Columns, PackedIds]:
+        """The rows so far will stay as they are in these arrays, apart from their state."""
+        self._lent = True
+        return copy.copy(self.columns), self._index.ids
+
+    def drop(self, source: int, now: float) -> None:
+        """Logs no departures, so levels must be built again. `now` may be earlier than before."""
+        count = self.row_count
+        state = self.rows.state[:count]
+        state[self._index.sources[:count] == source] = GONE
+        state[(state == LAPSED) & (self.rows.expires_at[:count] > now)] = LIVE
+        self._tally[LIVE_COUNT] = np.count_nonzero(state == LIVE)
+        self._holds.pop(source, None)
+        self._compact(now, room=0)
+
+    def _compact(self, now: float, room: int, slack: float = 2) -> None:
+        state = self.rows.state[: self.row_count]
+        keep = state == LIVE
+        self._held_rows = 0
+        if self._holds:
+            horizons = np.full(max(self._holds) + 2, now)
+            horizons[list(self._holds)] = list(self._holds.values())
+            horizon = horizons.take(self._index.sources[: len(state)], mode="clip")
+            expires_at = self.rows.expires_at[: len(state)]
+            held = (state == LAPSED) & (expires_at > horizon)
+            self._held_rows = int(np.count_nonzero(held))
+            self._held_until = expires_at.max(where=held, initial=-math.inf)
+            keep |= held
+        kept = np.flatnonzero(keep)
+        needed = max(_LEAST_CAPACITY, int(_HEADROOM * len(kept)) + room)
+        capacity = self.columns.capacity
+        if not needed <= capacity <= slack * needed:
+            capacity = -(-int(_GROWTH * needed) // FAN_OUT) * FAN_OUT
+        compaction = Compaction(kept, capacity)
+        self._before_compaction(compaction)
+        if self._lent and "text_ends" in self.columns:
+            self._id_text = np.empty_like(self._id_text)
+            self.columns["text_ends"] = self.columns["text_ends"].copy()
+        if self._id_bytes:
+            close_up_text(self._index.ids, kept, ends := np.empty_like(kept), self._id_text)
+            self.columns["text_ends"][kept], self._id_bytes = ends, int(ends.max(initial=0))
+            if len(self._id_text) > 8 * self._id_bytes:
+                self._resize_id_text()
+        self._lay_out(compaction)
+
+    def _lay_out(self, compaction: Compaction) -> None:
+        kept, capacity = compaction
+        count, columns = len(kept), self.columns
+        columns.keep(kept, capacity, in_place=not self._lent)
+        self._lent = False
+        columns["state"][count:] = GONE
+        self._tally[ROW_COUNT], self._tally[DEPARTURE_COUNT] = count, 0
+        self._wrap_columns()
+        index_all_rows(self.rows, self._index, self._queue)
+
+    def _wrap_columns(self) -> None:
+        columns, capacity = self.columns, self.columns.capacity
+        departures, scratch = np.empty((2, capacity), np.int32)
+        self.rows = Rows(
+            columns["vectors"], columns["expires_at"], columns["state"], departures, scratch,
+            self._tally,
+        )  # fmt: skip
+        table = np.full(1 << (3 * capacity // 2).bit_length(), NO_ROW, np.int32)
+        # Until an id has text, these zeros are never written, and so take no memory.
+        ends = columns["text_ends"] if "text_ends" in columns else np.zeros(capacity, np.int64)
+        ids = PackedIds(columns["keys"], columns["sent_as_text"], ends, self._id_text)
+        self._index = IdIndex(ids, columns["sources"], columns["timestamps"], table, self.seed)
+        self._queue = new_expiry_queue(capacity)
+
+    def copy(self) -> "PointStore":
+        """To read from, with the same row numbers."""
+        twin = copy.copy(self)
+        twin.columns, twin._tally = self.columns.copy(), self._tally.copy()
+        twin._id_text = self._id_text.copy()
+        twin._wrap_columns()
+        return twin
+
+    def live_rows(self) -> Ints:
+        return np.flatnonzero(self.rows.state[: self.row_count] == LIVE)
+
+    def find(self, ids: Ints | list[Id], source: int) -> Indices:
+        """The live row of each id, or `NO_ROW`."""
+        found = np.empty(len(ids), np.int32)
+        find_live_rows(self.rows, self._index, pack(ids, self.seed), source, found)
+        return found
+
+    def ids(self, rows: Indices | Ints) -> AnyArray:
+        return unpack(self._index.ids, rows)
+
+    def points(self, rows: Indices | Ints) -> list[Point]:
+        return list(
+            map(
+                Point,
+                self.ids(rows).tolist(),
+                self.columns.coords(rows),
+                self._index.timestamps[rows].tolist(),
+                self.rows.expires_at[rows].tolist(),
+                self.columns.objects("groups", rows),
+                self.columns.objects("payloads", rows),
+            )
+        )

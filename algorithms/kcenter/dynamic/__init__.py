@@ -1,1 +1,0 @@
-"""Full mode: a (2+ε) answer from all live points."""

@@ -1,6 +1,0 @@
-"""Granular-ball multiple kernel k-means (DK-GBMKKM), after Lian et al., arXiv:2609.00647."""
-
-from kcenter.kernel.estimator import GranularBallMKKM, KernelClusteringWarning
-from kcenter.kernel.presets import PRESETS, Preset
-
-__all__ = ["PRESETS", "GranularBallMKKM", "KernelClusteringWarning", "Preset"]
