@@ -17,8 +17,10 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 import platformdirs
 from numba.core import event
+from numpy.typing import DTypeLike, NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -58,11 +60,20 @@ def summing(function: Function) -> Function:
     return _compile(function, fastmath={"reassoc"})
 
 
+def for_kernels(array: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
+    """The array, copied if it is read-only or strided: either would compile a kernel again."""
+    if array.flags.carray and array.dtype == dtype:
+        return array
+    return np.array(array, dtype, order="C")
+
+
 @contextmanager
 def on_first_compilation(notify: Callable[[], None]) -> Iterator[None]:
     """Call `notify` if the block has to compile, which takes seconds, instead of loading."""
 
     class Listener(event.Listener):  # type: ignore[misc]
+        """Calls `notify` when numba first starts to compile."""
+
         notified = False
 
         def on_start(self, _: object) -> None:

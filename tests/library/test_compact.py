@@ -5,7 +5,7 @@ import pytest
 
 from kcenter import CompactKCenter
 from kcenter._compact import sketch as sketch_module
-from kcenter._core.changes import Changes
+from kcenter.partitioned import Changes, PartitionedCompactKCenter
 from tests import oracle
 from tests.library.streams import SHAPES, batches, draw
 
@@ -127,7 +127,7 @@ def test_distances_that_underflow_still_give_live_centres(monkeypatch):
 
 def test_several_logs_give_one_answer_with_the_same_guarantee(monkeypatch):
     monkeypatch.setattr(sketch_module, "FLUSH_COUNT", 2)
-    rng, model, live = np.random.default_rng(0), CompactKCenter(k=2, epsilon=0.5), {}
+    rng, model, live = np.random.default_rng(0), PartitionedCompactKCenter(k=2, epsilon=0.5), {}
     for now in range(300):
         point, expiry, at = (
             rng.normal(size=(1, 2)) + 5 * (now % 4),
@@ -135,9 +135,9 @@ def test_several_logs_give_one_answer_with_the_same_guarantee(monkeypatch):
             np.full(1, now, float),
         )
         ops, id = np.zeros(1, np.uint8), f"p{now}" if now % 4 else now
-        model.apply(
-            Changes(ops, [id], point, np.full(1, expiry, float), at, at, now % 4, None, [-now])
-        )
+        times = np.full(1, expiry, float), at, at, at
+        sources = np.full(1, now % 4, np.int32)
+        model.apply(Changes(ops, [id], point, *times, sources, np.ones(1, bool), None, [-now]))
         model.advance(now)
         live = {
             id: entry for id, entry in (live | {id: (point[0], expiry)}).items() if entry[1] > now

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from kcenter import DynamicKCenter
-from kcenter._core.changes import Changes, Op, Outcome
 from kcenter._ladder import level as steps
 from kcenter._store.ids import pack, same_id
 from tests import oracle
@@ -136,34 +135,12 @@ def test_k_can_change_in_place():
     assert model.solution().radius == 0
 
 
-def change(op, id, expires_at, written_at, source=0):
-    one = [np.array([value], float) for value in (expires_at, written_at, written_at)]
-    return Changes(np.array([op], np.uint8), [id], np.ones((1, 2)), *one, source=source)
-
-
-def test_a_renewal_written_in_time_finds_a_hidden_point_after_compactions():
+def test_payloads_count_towards_memory_until_they_are_cleared_away():
     model = DynamicKCenter(k=1)
-    model.apply(change(Op.INSERT, "a", expires_at=10, written_at=0))
-    model.keep_expired(0, after=0)
-    model.advance(50)
-    assert len(model) == 0
-    for id in range(600):
-        model.apply(change(Op.INSERT, id, expires_at=20, written_at=0, source=1))
-    assert model.stats().stored_points < 300
-    assert model.apply(change(Op.RENEW, "a", 99, written_at=10))[0] == Outcome.UNMATCHED
-    assert model.apply(change(Op.RENEW, "a", 99, written_at=9))[0] == Outcome.RENEWED
-    assert model.solution().ids.tolist() == ["a"]
-
-
-def test_dropping_a_source_leaves_the_others_as_of_their_own_time():
-    model = DynamicKCenter(k=1)
-    for source in (0, 1):
-        model.apply(change(Op.INSERT, "a", 10 + source, written_at=0, source=source))
-    assert model.solution().sizes.tolist() == [2]
-    model.keep_expired(0, after=0)
-    model.advance(10)
-    model.drop_source(1, now=0)
-    assert model.solution().expires_at.tolist() == [10]
+    model.insert(np.ones((1000, 1)), 5, payloads=[bytes(10_000)] * 1000)
+    assert model.stats().state_bytes > 10_000_000
+    model.advance(5)
+    assert model.stats().state_bytes < 100_000
 
 
 def distances_per_point(live, k):

@@ -218,6 +218,15 @@ def test_pages_of_members_miss_and_repeat_nobody_who_stays():
         model.members(1)
 
 
+def test_ids_with_equal_hashes_share_a_page():
+    model = DynamicKCenter(1)
+    model.insert(np.arange(5)[:, None], math.inf)
+    model._store.columns["keys"][2] = 1
+    first = model.members(0, limit=2)
+    second = model.members(0, limit=2, after=first.next)
+    assert [len(first.points), len(second.points), second.next] == [3, 2, None]
+
+
 def test_effort_finds_the_optimum_of_a_small_set_and_a_tighter_bound():
     points, model = np.random.default_rng(3).random((40, 2)), DynamicKCenter(4)
     model.insert(points, math.inf)

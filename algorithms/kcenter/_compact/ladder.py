@@ -40,7 +40,10 @@ def _widest_gap(metric: int, vectors: Floats, anchor: int, rows: Indices) -> flo
 
 
 class CompactLadder:
-    """Never changed in place: `fed` gives the next one, so a failing metric harms nothing."""
+    """The levels of one sketch, for the range of guesses that its points need.
+
+    It is never changed in place: `fed` gives the next one, so a failing metric harms nothing.
+    """
 
     def __init__(self, guesses: Guesses, levels: Levels, finest: int, distances: int) -> None:
         self.guesses = guesses

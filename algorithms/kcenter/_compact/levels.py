@@ -22,7 +22,7 @@ _NONE = -1
 
 
 class Levels(NamedTuple):
-    """One level per row of each array, the finest first."""
+    """The state of all a ladder's levels: one per row of each array, the finest first."""
 
     reaches: Floats  # 2γ, as a separation
     horizons: Floats
@@ -34,6 +34,8 @@ class Levels(NamedTuple):
 
 
 class Pool(NamedTuple):
+    """The stored points, which levels refer to by row."""
+
     vectors: Floats
     expires_at: Floats
 

@@ -1,16 +1,17 @@
-"""The points that compact mode keeps for one log: the ladder's, then the unflushed tail.
+"""The points that compact mode keeps for one source: the ladder's, then the unflushed tail.
 
 Arrivals reach the ladder in batches of a fixed count, so its state does not depend on how the
 caller cut them. Until then they are stored whole.
 """
 
 import copy
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kcenter._compact.ladder import CompactLadder
 from kcenter._compact.levels import Pool, new_workspace, renumber
-from kcenter._core.changes import Changes
 from kcenter._core.columns import Columns
 from kcenter._core.guesses import Guesses
 from kcenter._core.saved import Saved, check_within, checked_array, checked_objects
@@ -21,7 +22,28 @@ FLUSH_COUNT = 1024
 _OBJECTS = ("ids", "payloads")
 
 
+class Arrivals(NamedTuple):
+    """A batch of points for a sketch, as columns."""
+
+    ids: Ints | list[Id]
+    points: Floats
+    expires_at: Floats
+    written_at: Floats
+    payloads: Sequence[object] | None
+
+    def take(self, rows: slice | Ints) -> "Arrivals":
+        return Arrivals._make(None if column is None else _take(column, rows) for column in self)
+
+
+def _take(column: Any, rows: slice | Ints) -> Any:
+    if isinstance(rows, slice) or isinstance(column, np.ndarray):
+        return column[rows]
+    return [column[row] for row in rows.tolist()]
+
+
 class Sketch:
+    """Summarises one source's points by a few of them, enough for a (6+ε) answer."""
+
     def __init__(self, k: int, guesses: Guesses, metric: Metric, dimension: int) -> None:
         self._metric = metric
         self.columns = Columns(metric, dimension, numbers=np.int64)
@@ -61,24 +83,25 @@ class Sketch:
         for name in _OBJECTS:
             columns.write_objects(name, rows, checked_objects(saved, name, count))
 
-    def append(self, changes: Changes, ids: Ints | list[Id]) -> None:
+    def append(self, arrivals: Arrivals) -> None:
+        ids = arrivals.ids
         start = 0
         while start < len(ids):
             taken = slice(start, min(len(ids), start + FLUSH_COUNT - self.unflushed))
             first, count = self.stored + self.unflushed, taken.stop - start
             rows = slice(first, first + count)
-            self.columns.write_points(rows, changes.points[taken], changes.expires_at[taken])
+            self.columns.write_points(rows, arrivals.points[taken], arrivals.expires_at[taken])
             if isinstance(ids, list):
                 self.columns.write_objects("ids", rows, ids[taken])
                 self.columns["numbers"][rows] = 0
             else:
                 self.columns["numbers"][rows] = ids[taken]
-            if changes.payloads is not None:
-                self.columns.write_objects("payloads", rows, changes.payloads[taken])
+            if arrivals.payloads is not None:
+                self.columns.write_objects("payloads", rows, arrivals.payloads[taken])
             self.unflushed += count
             start = taken.stop
             if self.unflushed == FLUSH_COUNT:
-                self._flush(max(self._flushed_at, float(changes.written_at[start - 1])))
+                self._flush(max(self._flushed_at, float(arrivals.written_at[start - 1])))
 
     def _flush(self, now: float) -> None:
         pool = Pool(self.columns["vectors"], self.columns["expires_at"])
@@ -98,6 +121,12 @@ class Sketch:
     def live_rows(self, now: float) -> Ints:
         expiries: Floats = self.columns["expires_at"][: self.stored + self.unflushed]
         return np.flatnonzero(expiries > now)
+
+    def next_expiry(self, now: float) -> float:
+        """When a stored point next expires, or a level stops being refuted."""
+        expiries = self.columns["expires_at"][: self.stored + self.unflushed]
+        times = np.concatenate((expiries, self.ladder.levels.horizons))
+        return float(times.min(where=times > now, initial=np.inf))
 
     def ids(self, rows: Ints) -> list[object]:
         numbers, others = self.columns["numbers"][rows].tolist(), self.columns.objects("ids", rows)

@@ -1,39 +1,69 @@
-"""An ordered batch of inserts, deletes and renewals, as read from one log."""
+"""A batch of inserts, deletes and renewals, and what can become of each."""
 
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
-from kcenter.arrays import Codes, Floats, Ids
+import numpy as np
+
+from kcenter.arrays import Codes, Floats, Ids, Indices, Mask
+
+DIRECT = 0  # the source of changes written straight to the log; input partitions are 1, 2, ...
+LAST_SOURCE = 1 << 20
 
 
 class Op(IntEnum):
+    """What a change asks for."""
+
     INSERT = 0
     DELETE = 1
     RENEW = 2
 
 
 class Outcome(IntEnum):
+    """What a change did."""
+
     INSERTED = 0
     REPLACED = 1
     DELETED = 2
     RENEWED = 3
-    STALE = 4  # older than the point that it would replace
+    STALE = 4  # nothing, because a later change of its id was applied first
     UNMATCHED = 5  # a delete or renewal of an id that was not live
 
 
 class Changes(NamedTuple):
-    """Columns with one entry per change. They are trusted: the caller has checked them."""
+    """A batch of changes, as columns. They are trusted: the caller has checked them."""
 
     ops: Codes
     ids: Ids
     points: Floats  # read for inserts; the other rows hold any valid position
     expires_at: Floats
     timestamps: Floats
-    # When each change was written. It finds only points that expire later, whatever the time
-    # is when it is applied.
+    # When each change was written, on the stream's own clock. It finds only points that expire
+    # later, whatever the time is when it is applied.
     written_at: Floats
-    # Logs have no mutual order, so each has ids of its own.
-    source: int = 0
+    record_times: Floats  # when its record was written; this orders changes of different sources
+    sources: Indices
+    # If False, an insert that is the latest change of its id counts whatever its timestamp.
+    may_be_stale: Mask
     groups: Sequence[object] | None = None
     payloads: Sequence[object] | None = None
+
+
+def direct_changes(
+    op: Op,
+    ids: Ids,
+    points: Floats,
+    expires_at: Floats,
+    payloads: Sequence[object] | None,
+    now: float,
+) -> Changes:
+    """The changes that one call of `insert`, `remove` or `renew` stands for."""
+    count = len(points)
+    times = np.full(count, now)
+    ops = np.full(count, op.value, np.uint8)
+    sources = np.zeros(count, np.int32)
+    may_be_stale = np.zeros(count, bool)
+    return Changes(
+        ops, ids, points, expires_at, times, times, times, sources, may_be_stale, None, payloads
+    )

@@ -14,7 +14,10 @@ _CACHED_BYTES = 1 << 18
 
 
 class Columns(dict[str, AnyArray]):
-    """`vectors` and `expires_at`, the `coords` behind unit vectors, and any others."""
+    """Stores points as named columns: `vectors`, `expires_at` and any others.
+
+    Where the vectors are on a sphere, `coords` has the positions as they were given.
+    """
 
     def __init__(self, metric: Metric, dimension: int, **others: type) -> None:
         super().__init__({name: np.empty(0, dtype) for name, dtype in others.items()})
@@ -55,6 +58,12 @@ class Columns(dict[str, AnyArray]):
             sizes[sizes > 0] += _OBJECT_OVERHEAD_BYTES
             self[f"{name}_bytes"][rows] = sizes
             self._object_bytes += int(sizes.sum())
+
+    def clear_objects(self, name: str, rows: Ints) -> None:
+        if name in self:
+            self._object_bytes -= int(self[f"{name}_bytes"][rows].sum())
+            self[f"{name}_bytes"][rows] = 0
+            self[name][rows] = None
 
     def keep(self, kept: Indices | Ints, capacity: int, in_place: bool = False) -> None:
         """Move the kept rows to the front, and drop the rest. In place, they must ascend."""

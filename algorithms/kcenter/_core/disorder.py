@@ -42,6 +42,8 @@ def _observe(scales: Floats, arrivals: int, expiries: Floats, disordered_until: 
 
 
 class Disorder:
+    """Estimates H for one source, from the expiries in their order of arrival."""
+
     def __init__(self) -> None:
         self._scales = np.full((_SCALES, 4), -np.inf)
         self._scales[:, _SOONEST] = np.inf

@@ -16,6 +16,8 @@ from kcenter.metrics import Metric
 
 
 class Traversal(NamedTuple):
+    """The centres that farthest-first chose, and their radius."""
+
     centers: Ints  # rows; fewer than k when there are fewer distinct points
     radius: float
 
@@ -67,7 +69,7 @@ def farthest_first(metric: Metric, vectors: Floats, k: int, first: int = 0) -> T
 
 
 class Coverage:
-    """The traversal a centre at a time, for callers that read each scan or choose for themselves.
+    """Runs farthest-first a centre at a time, for callers that read scans or choose centres.
 
     `gaps` has each row's separation from its nearest centre, and `scanned` from the latest one.
     """

@@ -10,7 +10,7 @@ _MOST_REMEMBERED = 1_000
 
 
 class Guesses:
-    """γ_i = (1 + growth)^i, for any integer i."""
+    """Numbers the guesses at the radius: γ_i = (1 + growth)^i, for any integer i."""
 
     def __init__(self, metric: Metric, growth: float) -> None:
         self._metric = metric

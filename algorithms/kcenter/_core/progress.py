@@ -8,7 +8,7 @@ Report = Callable[[float], None]
 
 
 class Progress(NamedTuple):
-    """The stretch of the whole that one step takes up. Without a listener it does nothing."""
+    """Reports one step's progress as part of the whole. Without a listener it does nothing."""
 
     listener: Callable[[float], object] | None = None
     start: float = 0.0

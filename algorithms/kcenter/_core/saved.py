@@ -1,16 +1,42 @@
-"""A model's state for one source, as named arrays that can be stored or sent.
+"""A model's state, as named arrays that can be stored or sent.
 
 Kernels do not check indices, so arrays that come back are checked before any kernel sees them.
 """
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kcenter.arrays import AnyArray
+from kcenter._core.changes import LAST_SOURCE
+from kcenter.arrays import AnyArray, Floats
+from kcenter.compiled import for_kernels
+from kcenter.metrics import Metric
 
 Saved = dict[str, AnyArray]
+
+_SOURCE = re.compile("0|[1-9][0-9]{0,6}")
+
+
+def of_source(source: int, saved: Saved) -> Saved:
+    """Name arrays as those of one source: "coords" becomes "3/coords"."""
+    return {f"{source}/{name}": array for name, array in saved.items()}
+
+
+def split_by_source(saved: Saved) -> tuple[Saved, dict[int, Saved]]:
+    """The arrays that all sources share, and each source's own under their bare names."""
+    shared: Saved = {}
+    by_source: dict[int, Saved] = {}
+    for full_name, array in saved.items():
+        source, slash, name = full_name.partition("/")
+        if not slash:
+            shared[full_name] = array
+        elif _SOURCE.fullmatch(source) and int(source) <= LAST_SOURCE:
+            by_source.setdefault(int(source), {})[name] = array
+        else:
+            raise ValueError(f"the saved {full_name} belong to no source from 0 to {LAST_SOURCE}")
+    return shared, by_source
 
 
 def checked_array(
@@ -18,13 +44,21 @@ def checked_array(
 ) -> AnyArray:
     """The named array, laid out for kernels. None in `shape` allows any length."""
     array = saved.get(name)
-    if array is None or array.dtype != dtype or array.ndim != len(shape):
+    if not isinstance(array, np.ndarray) or array.dtype != dtype or array.ndim != len(shape):
         raise ValueError(f"the saved {name} are missing, or of another type")
     if any(wanted not in (None, length) for wanted, length in zip(shape, array.shape, strict=True)):
         raise ValueError(f"the saved {name} have the shape {array.shape}")
     if array.dtype.kind == "f" and np.isnan(array).any():
         raise ValueError(f"the saved {name} hold NaN")
-    return np.require(array, requirements=["C", "W", "A"])
+    return for_kernels(array, dtype)
+
+
+def checked_coords(saved: Saved, metric: Metric, dimension: int | None) -> Floats:
+    coords = checked_array(saved, "coords", np.float64, None, dimension)
+    if not coords.shape[1]:
+        raise ValueError(f"the saved coords have the shape {coords.shape}")
+    metric.check(coords)
+    return coords
 
 
 def checked_objects(saved: Mapping[str, AnyArray], name: str, count: int) -> list[object] | None:

@@ -22,11 +22,7 @@ _PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_int64, ctypes.c_int64, c
 
 
 class Callback:
-    """A user's function at a C address.
-
-    An exception cannot cross a kernel. It is kept for `raise_failure`, and until then every
-    distance is 0, which brings the kernel to a quick end.
-    """
+    """Lets kernels call a user's distance function, through a C address."""
 
     def __init__(self, function: DistanceFunction) -> None:
         self._function = function

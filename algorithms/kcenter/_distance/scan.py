@@ -21,6 +21,8 @@ _LEAST_SCANS = 48
 
 
 class Tile(NamedTuple):
+    """Scratch space for measuring a small batch of rows against many centres."""
+
     axes: Floats
     # The results, one per row of the pool.
     positions: Ints

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from kcenter._core.progress import by_percent
 from kcenter._distance.callback import DistanceFunction
-from kcenter._fair.first_answer import Answer, first_answer
+from kcenter._fair.first_answer import Candidate, first_answer
 from kcenter._fair.polish import polish
 from kcenter._fair.problem import FairSolution, GroupLabels, checked_request, fair_solution
 from kcenter._fair.quotas import QuotaRequest
@@ -64,7 +64,7 @@ def fair_k_center(
     share = _FIRST_ANSWER_SHARE if polishing else _ALMOST_DONE
     tracker.report(0.0)
     if request.quotas.k == len(points):
-        answer = Answer(np.arange(len(points)), np.arange(len(points)), 0.0, 0.0)
+        answer = Candidate(np.arange(len(points)), np.arange(len(points)), 0.0, 0.0)
     else:
         answer = _widened(first_answer(measure, vectors, request, tracker.part(0, share).report))
     if polishing and answer.radius * (1 - 2 * ROUNDING_MARGIN) > answer.lower_bound:
@@ -83,7 +83,7 @@ def _checked_limits(time_limit: float | None, step_limit: int | None) -> tuple[f
     return float(time_limit), steps
 
 
-def _widened(answer: Answer) -> Answer:
+def _widened(answer: Candidate) -> Candidate:
     """Leave room for rounding below the bound, unless the factor of 3 is met exactly."""
     lower_bound = answer.lower_bound * (1 - ROUNDING_MARGIN)
     return answer._replace(lower_bound=lower_bound) if answer.radius <= 3 * lower_bound else answer

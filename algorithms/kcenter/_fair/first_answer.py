@@ -19,14 +19,16 @@ from kcenter.compiled import kernel
 from kcenter.metrics import Metric
 
 
-class Answer(NamedTuple):
+class Candidate(NamedTuple):
+    """Centres within the quotas and their bounds, before they become a `FairSolution`."""
+
     centers: Ints
     labels: Ints
     radius: float
     lower_bound: float
 
 
-def first_answer(metric: Metric, vectors: Floats, request: Request, report: Report) -> Answer:
+def first_answer(metric: Metric, vectors: Floats, request: Request, report: Report) -> Candidate:
     coverage = Coverage(metric, vectors, scans=2 * request.quotas.k)
     rows, radii = _traverse(coverage, request, lambda done: report(done / 2))
     # The last j with λ_j ≤ r_{j-1}/2. Neither λ_j nor r_j/2 can then exceed the optimum.
@@ -34,7 +36,7 @@ def first_answer(metric: Metric, vectors: Floats, request: Request, report: Repo
     placement = rows.placement(j - 1)
     coverage.clear()
     centers, labels = _fill(coverage, placement.members, request, lambda d: report((1 + d) / 2))
-    return Answer(centers, labels, coverage.radius, max(placement.threshold, radii[j - 1] / 2))
+    return Candidate(centers, labels, coverage.radius, max(placement.threshold, radii[j - 1] / 2))
 
 
 @kernel

@@ -18,6 +18,8 @@ def _lower_median(window: range) -> int:
 
 
 class QueriedRows:
+    """Places anchors in groups while asking the oracle for few distances."""
+
     def __init__(
         self, anchors: Sequence[int], rows: Sequence[Row], oracle: Oracle, quotas: Quotas
     ) -> None:

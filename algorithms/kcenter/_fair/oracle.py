@@ -15,7 +15,10 @@ RELATIVE_ERROR = 1e-6  # allowed in a caller's distances, which may have been si
 
 
 class Oracle:
-    """Asks for each unordered pair at most once, and never for a point and itself."""
+    """Gets distances from the caller, and counts them.
+
+    It asks for each unordered pair at most once, and never for a point and itself.
+    """
 
     def __init__(self, distance: Distances, count: int) -> None:
         self._ask = distance if callable(distance) else _reader(distance, count)

@@ -24,6 +24,8 @@ from kcenter._fair.rankings import Rankings
 
 
 class Choice(NamedTuple):
+    """The anchors and placement that an answer is built from, and the bound that they prove."""
+
     anchors: list[int]
     placement: Placement  # of the first j
     lower_bound: float

@@ -16,11 +16,15 @@ from kcenter.arrays import AnyArray, Floats, Indices, Ints
 
 
 class Row(NamedTuple):
+    """The groups that one anchor could be placed in, the nearest first."""
+
     groups: Ints
     members: Ints  # the nearest of each
 
 
 class Placement(NamedTuple):
+    """A nearby point for each of the first j anchors, in groups that the quotas allow."""
+
     threshold: float  # λ_j
     members: list[int]  # one for each of the j anchors; two may name the same point
 
@@ -83,7 +87,7 @@ def place(rows: Sequence[Row], cutoffs: Sequence[int], quotas: Quotas) -> list[i
 
 
 class MeasuredRows:
-    """Rows whose distances are all known, so that λ_j is found by plain bisection."""
+    """Places anchors in groups when all distances are known, finding λ_j by plain bisection."""
 
     def __init__(self, rows: Sequence[Row], distances: Sequence[Floats], quotas: Quotas) -> None:
         self._rows, self._quotas = rows, quotas

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from kcenter._distance.scan import new_tile
-from kcenter._fair.first_answer import Answer
+from kcenter._fair.first_answer import Candidate
 from kcenter._fair.placement import assign_groups
 from kcenter._fair.problem import Request
 from kcenter._fair.quotas import Quotas
@@ -26,9 +26,9 @@ def polish(
     metric: Metric,
     vectors: Floats,
     request: Request,
-    answer: Answer,
+    answer: Candidate,
     start_allowance: Callable[[], Allowance],
-) -> Answer:
+) -> Candidate:
     """Never worse than `answer`, in its radius or its bound."""
     quotas = request.quotas
     order, starts = stratify(request.groups, quotas.most, request.rng)
@@ -50,7 +50,7 @@ def polish(
     if descent.radius >= answer.radius:
         return answer._replace(lower_bound=lower_bound)
     centers, slots = order[descent.clusters.table[CENTER]], descent.clusters.slots[row_of_point]
-    return Answer(centers, slots.astype(np.int64), descent.radius, lower_bound)
+    return Candidate(centers, slots.astype(np.int64), descent.radius, lower_bound)
 
 
 def _servable(balls: list[Ints], of_row: Indices, quotas: Quotas) -> bool:

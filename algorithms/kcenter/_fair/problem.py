@@ -16,6 +16,8 @@ GroupLabels = Sequence[Group] | ArrayLike
 
 
 class Request(NamedTuple):
+    """The checked groups, quotas and seed of one fair problem."""
+
     groups: Indices  # each point's, as a position in `quotas.groups`
     quotas: Quotas
     first: int  # the point that traversals start from

@@ -33,7 +33,10 @@ class InfeasibleQuotasError(ValueError):
 
 @dataclass(frozen=True, eq=False)
 class Quotas:
-    """Bounds that some k points meet. The arrays are in the order of `groups`."""
+    """The least and most centres for each group, which some k points can meet.
+
+    The arrays are in the order of `groups`.
+    """
 
     k: int
     groups: tuple[Group, ...]

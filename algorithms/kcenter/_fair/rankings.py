@@ -22,7 +22,10 @@ def square_matrix(name: str, values: ArrayLike, kinds: str, content: str) -> Any
 
 
 class Rankings:
-    """`ranks[a, b]` is b's place in a's ranking. Every point is first in its own."""
+    """Each point's order of all the points, from the nearest to the farthest.
+
+    `ranks[a, b]` is b's place in a's ranking. Every point is first in its own.
+    """
 
     def __init__(self, rankings: ArrayLike) -> None:
         matrix = square_matrix("rankings", rankings, "iu", "integers")

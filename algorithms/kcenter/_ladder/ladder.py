@@ -45,11 +45,15 @@ class Bracket(NamedTuple):
 
 @dataclass
 class Work:
+    """Counts the work that a model's ladders have done, for `stats`."""
+
     distances: int = 0
     reclusterings: int = 0
 
 
 class Ladder:
+    """Proves bounds on the best radius, from a small cache of levels."""
+
     def __init__(self, k: int, epsilon: float, metric: Metric, work: Work) -> None:
         self._k = k
         self._metric = metric

@@ -34,6 +34,8 @@ CLUSTER_COUNT, ROWS_SEEN, DEPARTURES_SEEN, DISTANCES, RECLUSTERINGS = range(5)
 
 
 class Level(NamedTuple):
+    """The clusters of the live points for one guess at the radius."""
+
     reach: float  # 2γ, as a separation
     # By position. Past the last cluster, `numbers` lists the unused ones.
     numbers: Indices

@@ -15,7 +15,7 @@ MOST_ITERATIONS = 30
 
 
 class Alternation(NamedTuple):
-    """Where the updates stopped. The parts all belong to the same iteration."""
+    """The result of the alternating updates. Its parts all belong to the last iteration."""
 
     balls: Ints
     weights: Floats
@@ -60,7 +60,7 @@ def alternate(
         weights = update_weights(kernel_losses(kernels, embedding.vectors, damping))
         embedding = update_embedding(kernels, weights, clusters)
         history.append(float(weights**2 @ kernel_losses(kernels, embedding.vectors, damping)))
-        converged = _settled(history, preset.tolerance)
+        converged = _has_converged(history, preset.tolerance)
         if converged or len(history) == MOST_ITERATIONS:
             fused = fuse(kernels, weights)
             return Alternation(balls, weights, fused, embedding, history, converged)
@@ -69,5 +69,5 @@ def alternate(
         progress.report(1 - 0.8 ** len(history))  # most fits end long before the limit
 
 
-def _settled(history: list[float], tolerance: float) -> bool:
+def _has_converged(history: list[float], tolerance: float) -> bool:
     return len(history) > 1 and abs(history[-1] - history[-2]) <= tolerance * history[-2]

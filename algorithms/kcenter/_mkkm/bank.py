@@ -17,6 +17,8 @@ Combinations: TypeAlias = AnyArray | sparse.csr_array  # each row weighs the ker
 
 
 class DenseKernel:
+    """A kernel held as its full matrix."""
+
     def __init__(self, matrix: AnyArray) -> None:
         self._matrix, self.diagonal = matrix, matrix.diagonal()
 
@@ -33,6 +35,8 @@ class DenseKernel:
 
 
 class FactoredKernel:
+    """A kernel held as features, whose inner products are its entries."""
+
     def __init__(self, features: AnyArray) -> None:
         self._features, self.diagonal = features, np.vecdot(features, features)
 
@@ -49,6 +53,8 @@ class FactoredKernel:
 
 
 class DenseBank(NamedTuple):
+    """The kernels that a fit fuses, each as a full matrix."""
+
     names: list[str]
     matrices: Floats  # (kernels, rows, rows)
 
@@ -64,6 +70,8 @@ class DenseBank(NamedTuple):
 
 
 class FactoredBank(NamedTuple):
+    """The kernels that a fit fuses, each as features."""
+
     names: list[str]
     features: AnyArray  # those of all kernels, side by side
     ranks: list[int]  # how many columns each has

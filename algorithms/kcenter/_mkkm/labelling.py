@@ -31,6 +31,8 @@ _MOST_MISFIT = 0.1  # log-likelihood per row; even very noisy moons or rings los
 
 
 class Labelling(NamedTuple):
+    """A cluster for each ball, and the name of the rule that chose them."""
+
     name: LabellingName
     ball_labels: Ints
 

@@ -26,6 +26,8 @@ _DOMINANT_WEIGHT = 0.9
 
 
 class Clustering(NamedTuple):
+    """What the method found for the sampled rows."""
+
     balls: Ints
     labelling: Labelling
     kernel_names: list[str]
@@ -51,6 +53,8 @@ class Clustering(NamedTuple):
 
 
 class Method:
+    """Runs the steps of one preset on the sampled rows."""
+
     def __init__(self, preset: Preset, clusters: int, rng: np.random.Generator) -> None:
         self._preset, self._clusters, self._rng = preset, clusters, rng
         self._seed = int(rng.integers(2**31))  # scikit-learn takes no Generator

@@ -14,13 +14,15 @@ _SPARE = 3  # extra candidates, since rounding in those products can reorder nea
 
 
 class Neighbors(NamedTuple):
-    """One row per query, nearest first."""
+    """The stored rows nearest to some queries: one row per query, nearest first."""
 
     rows: Ints
     distances: Floats
 
 
 class NeighborIndex:
+    """Finds the stored vectors that are nearest to a query."""
+
     def __init__(self, vectors: Floats, norm: int) -> None:
         self.vectors, self.norm = vectors, norm
         algorithm = "kd_tree" if vectors.shape[1] <= _TREE_AXES else "brute"

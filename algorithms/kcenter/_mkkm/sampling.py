@@ -25,13 +25,15 @@ _CELL_ROWS = 30  # enough to fill the widest neighbour graph from within a cell
 
 
 class Sample(NamedTuple):
-    """Rows that are distinct once scaled."""
+    """The rows that kernels are built on, which are distinct once scaled."""
 
     rows: Ints
     vectors: Floats
 
 
 class Sampler:
+    """Draws the sample from a table, adding rows of small clusters that chance would miss."""
+
     def __init__(self, table: Table, scaling: Scaling, rng: np.random.Generator) -> None:
         self._table, self._scaling, self._rng = table, scaling, rng
         self._count = table.shape[0]

@@ -13,6 +13,8 @@ Table: TypeAlias = AnyArray | sparse.csr_array | sparse.csr_matrix
 
 
 class Scaling(NamedTuple):
+    """Turns rows of the input into vectors, in the way that a fit has learnt."""
+
     metric: MetricName | None  # None for a table of features, in which values may be missing
     fills: Floats  # for the missing values of each column
     offsets: Floats

@@ -19,6 +19,8 @@ _DENSE_BELOW = 3  # rows per eigenvector, below which a dense solver is faster
 
 
 class Eigenpairs(NamedTuple):
+    """Some eigenvalues of a symmetric matrix, and their eigenvectors."""
+
     values: AnyArray  # ascending
     vectors: AnyArray  # orthonormal columns
 

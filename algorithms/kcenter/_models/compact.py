@@ -1,18 +1,15 @@
-"""`CompactKCenter`: a sketch for each log, and one answer from all their points."""
-
-from collections.abc import Callable
+"""`CompactKCenter`: a sketch for each source, and one answer from all their points."""
 
 import numpy as np
 
-from kcenter._compact.sketch import Sketch
+from kcenter._compact.sketch import Arrivals, Sketch
 from kcenter._core.changes import Changes, Outcome
 from kcenter._core.farthest_first import farthest_first
 from kcenter._core.guesses import Guesses
-from kcenter._core.saved import Saved
 from kcenter._core.solution import Solution
 from kcenter._distance.callback import DistanceFunction
-from kcenter._models.streaming import Stats, StreamingKCenter
-from kcenter.arrays import Codes, Floats
+from kcenter._models.streaming import SourceRows, Stats, StreamingKCenter
+from kcenter.arrays import Codes
 from kcenter.inputs import checked_count, checked_epsilon, checked_ids
 from kcenter.metrics import ROUNDING_MARGIN, MetricName
 
@@ -75,18 +72,30 @@ class CompactKCenter(StreamingKCenter):
 
     renew = remove
 
-    def _apply(self, changes: Changes) -> Codes:
-        if changes.ops.any():
+    def _store_changes(self, changes: Changes, by_source: SourceRows) -> Codes:
+        if np.count_nonzero(changes.ops):
             raise ValueError(NO_CHANGES)
         ids = checked_ids(changes.ids, len(changes.ops))
-        sketch = self._sketches.get(changes.source)
-        if sketch is None:
-            sketch = Sketch(self._k, self._guesses, self._metric, changes.points.shape[1])
-        elif self._metric.name is None:  # a user's function may fail half way
-            sketch = sketch.copy()
-        sketch.append(changes, ids)
-        self._sketches[changes.source] = sketch
+        arrivals = Arrivals(
+            ids, changes.points, changes.expires_at, changes.written_at, changes.payloads
+        )
+        changed: dict[int, Sketch] = {}
+        for source, rows in by_source:
+            if source not in changed:
+                changed[source] = self._sketch_to_change(source, changes.points.shape[1])
+            changed[source].append(arrivals if len(by_source) == 1 else arrivals.take(rows))
+        self._sketches.update(changed)
         return np.full(len(ids), Outcome.INSERTED.value, np.uint8)
+
+    def _new_sketch(self, dimension: int) -> Sketch:
+        return Sketch(self._k, self._guesses, self._metric, dimension)
+
+    def _sketch_to_change(self, source: int, dimension: int) -> Sketch:
+        sketch = self._sketches.get(source)
+        if sketch is None:
+            return self._new_sketch(dimension)
+        # A user's function may fail half way.
+        return sketch.copy() if self._metric.name is None else sketch
 
     def solution(self) -> Solution:
         """Farthest-first over the live points that any level stores.
@@ -134,15 +143,3 @@ class CompactKCenter(StreamingKCenter):
             distances=sum(sketch.ladder.distances for sketch in sketches),
             reclusterings=0,
         )
-
-    def _freeze(self, source: int) -> Callable[[], Saved]:
-        return self._sketches[source].saved().copy
-
-    def _restore(self, source: int, saved: Saved, points: Floats) -> None:
-        sketch = Sketch(self._k, self._guesses, self._metric, points.shape[1])
-        sketch.restore(saved, points)
-        self._sketches[source] = sketch
-
-    def drop_source(self, source: int, now: float) -> None:
-        super().drop_source(source, now)
-        self._sketches.pop(source, None)

@@ -1,25 +1,22 @@
 """`DynamicKCenter`: checks input, and joins the point store to the ladder."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kcenter._core.changes import Changes, Op, Outcome
-from kcenter._core.saved import Saved
 from kcenter._core.solution import Solution
 from kcenter._distance.callback import DistanceFunction
 from kcenter._ladder.ladder import Ladder, Work
-from kcenter._models.streaming import Stats, StreamingKCenter
+from kcenter._models.streaming import SourceRows, Stats, StreamingKCenter
 from kcenter._search.browse import Cursor, Page, Sample, page_of, sample_of
 from kcenter._search.certified import Certified
 from kcenter._search.effort import Snapshot
-from kcenter._search.published import Published, Seats
+from kcenter._search.published import Published, SlotCenters
 from kcenter._store.rows import NO_ROW
-from kcenter._store.saved import LivePoints, freeze_live, freeze_points, restore_points
-from kcenter._store.store import Compaction, Point, PointStore
-from kcenter.arrays import Codes, Floats, Id, Ids, Ints, Mask
+from kcenter._store.store import Compaction, PointStore
+from kcenter.arrays import Codes, Ids, Ints
 from kcenter.inputs import (
     checked_count,
     checked_epsilon,
@@ -100,17 +97,19 @@ class DynamicKCenter(StreamingKCenter):
         checked = checked_count("k", k, least=1), checked_epsilon(epsilon)
         if checked_count("outliers", outliers, least=0) and not self._refine:
             raise ValueError("outliers must be 0 with refine=False, which is the bare ladder")
-        seats = self._refined()[0].seats() if self._certified is not None and len(self) else None
+        slot_centers = (
+            self._refined()[0].slot_centers() if self._certified is not None and len(self) else None
+        )
         (self._k, self._epsilon), self._outliers = checked, int(outliers)
         self._ladder = Ladder(self._k + self._outliers, self._epsilon, self._metric, self._work)
         self._certified = None
-        if seats is not None:
-            self._start_from(seats)
+        if slot_centers is not None:
+            self._start_from(slot_centers)
 
-    def _start_from(self, seats: Seats) -> None:
-        if self._store is not None and seats.rows[: self._k].max() != NO_ROW:
+    def _start_from(self, slot_centers: SlotCenters) -> None:
+        if self._store is not None and slot_centers.rows[: self._k].max() != NO_ROW:
             certified = self._new_certified(self._store)
-            certified.published.start_from(seats, self._now)
+            certified.published.start_from(slot_centers, self._now)
             self._certified = certified
 
     def _new_certified(self, store: PointStore) -> Certified:
@@ -120,8 +119,10 @@ class DynamicKCenter(StreamingKCenter):
     def _arrival_numbers(self, count: int) -> Ints:
         numbers = super()._arrival_numbers(count)
         # Only if the caller has named some points can a number be taken.
-        if self._numbers_seen < self._arrivals and (taken := self.holds(numbers)).any():
-            raise ValueError(f"arrival number {numbers[taken][0]} is a live point's id; pass ids")
+        if self._numbers_seen < self._arrivals and self._store is not None:
+            taken = numbers[self._store.find(numbers) != NO_ROW]
+            if len(taken):
+                raise ValueError(f"arrival number {taken[0]} is a live point's id; pass ids")
         self._numbers_seen += count
         return numbers
 
@@ -189,7 +190,9 @@ class DynamicKCenter(StreamingKCenter):
             return None
         published, solution = self._refined()
         store, metric = published.store.copy(), Metric(self._metric.choice)
-        return Snapshot(solution, store, metric, published.seats(), self._outliers, self._now)
+        return Snapshot(
+            solution, store, metric, published.slot_centers(), self._outliers, self._now
+        )
 
     def members(self, slot: int, limit: int | None = None, after: Cursor | None = None) -> Page:
         """The live points nearest to a slot's centre.
@@ -219,81 +222,20 @@ class DynamicKCenter(StreamingKCenter):
             reclusterings=self._work.reclusterings,
         )
 
-    def _store_for(self, points: Floats) -> PointStore:
+    def _store_for(self, dimension: int) -> PointStore:
+        """A new store is the model's only once something has been put into it."""
         if self._store is None:
-            return PointStore(self._metric, points.shape[1], self._follow)
+            return PointStore(self._metric, dimension, self._follow)
         return self._store
 
-    def _apply(self, changes: Changes) -> Codes:
-        store = self._store_for(changes.points)
+    def _store_changes(self, changes: Changes, by_source: SourceRows) -> Codes:
+        store = self._store_for(changes.points.shape[1])
         outcomes = store.apply(changes, self._now)
         self._store = store
-        if self._certified is not None and changes.ops.any():
+        if self._certified is not None and np.count_nonzero(changes.ops):
             renewed = np.count_nonzero(outcomes == Outcome.RENEWED.value)
             self._certified.published.note_renewals(int(renewed))
         return outcomes
-
-    # The rest serves a program that feeds one model from several logs, which it may read late.
-
-    def keep_expired(self, source: int, after: float) -> None:
-        """Keep a source's expired points, hidden, for changes written later than `after`."""
-        if self._store is not None:
-            self._store.hold(source, after)
-
-    def shrink(self) -> None:
-        """Give back the memory of points that are gone."""
-        if self._store is not None:
-            self._store.shrink(self._now)
-
-    def freeze_live(self) -> Callable[[], LivePoints]:
-        """The live points, of which there must be some. The result may be called on any thread."""
-        assert self._store is not None
-        return freeze_live(self._store)
-
-    def _freeze(self, source: int) -> Callable[[], Saved]:
-        assert self._store is not None
-        return freeze_points(self._store, source, self._now)
-
-    def _restore(self, source: int, saved: Saved, points: Floats) -> None:
-        store = self._store_for(points)
-        restore_points(store, source, saved, points, self._now)
-        self._store = store
-
-    def seat(self, centers: Mapping[int, Id], sources: Iterable[int]) -> None:
-        """Go on from an earlier answer's centres, by slot, as far as they are still live."""
-        slots = [slot for slot in centers if 0 <= slot < self._k]
-        if self._store is None or not slots:
-            return
-        ids, rows = (
-            checked_ids([centers[slot] for slot in slots]),
-            np.full(self._k, NO_ROW, np.int32),
-        )
-        rows[slots] = np.max([self._store.find(ids, source) for source in sources], axis=0)
-        # A centre may have moved onto another since.
-        _, distinct = np.unique(self._store.rows.vectors[rows[rows >= 0]], True, axis=0)
-        rows[np.delete(np.flatnonzero(rows >= 0), distinct)] = NO_ROW
-        self._start_from(Seats(rows, np.zeros(self._k, np.int64)))
-        if self._certified is not None:
-            self._certified.published.count_as_settled()
-
-    def drop_source(self, source: int, now: float) -> None:
-        super().drop_source(source, now)
-        self._certified = None
-        self.reconfigure(self._k, self._epsilon, self._outliers)
-        if self._store is not None:
-            self._store.drop(source, now)
-
-    def holds(self, ids: Ids, source: int = 0) -> Mask:
-        """Which of the ids are live."""
-        if self._store is None:
-            return np.zeros(len(ids), bool)
-        return np.not_equal(self._store.find(checked_ids(ids), source), NO_ROW)
-
-    def get(self, id: Id, source: int = 0) -> Point | None:
-        if self._store is None:
-            return None
-        rows = self._store.find(checked_ids([id]), source)
-        return None if rows[0] == NO_ROW else self._store.points(rows)[0]
 
     def _follow(self, compaction: Compaction) -> None:
         if self._store is not None:

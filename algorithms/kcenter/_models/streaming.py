@@ -3,15 +3,14 @@
 import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcenter._core.changes import Changes, Op
+from kcenter._core.changes import DIRECT, Changes, Op, direct_changes
 from kcenter._core.disorder import Disorder
-from kcenter._core.saved import Saved, checked_array
 from kcenter._core.solution import Solution
 from kcenter._distance.callback import DistanceFunction
 from kcenter.arrays import Codes, Floats, Ids, Ints
@@ -24,8 +23,13 @@ from kcenter.inputs import (
 )
 from kcenter.metrics import Metric, MetricName
 
+# Some sources, each with its rows of a batch in order. A source may be listed more than once.
+SourceRows = Sequence[tuple[int, slice | Ints]]
+
 
 class Stats(NamedTuple):
+    """The memory that a model uses now, and the work that it has done."""
+
     stored_points: int
     unflushed_points: int  # compact mode's latest arrivals, which are not counted as stored
     state_bytes: int
@@ -35,6 +39,8 @@ class Stats(NamedTuple):
 
 
 class StreamingKCenter(ABC):
+    """The base of the streaming models: it checks input, keeps the clock and measures H."""
+
     _k: int
     _epsilon: float
 
@@ -89,8 +95,29 @@ class StreamingKCenter(ABC):
     def _change(
         self, op: Op, ids: Ids, points: Floats, expiries: Floats, payloads: Sequence[object] | None
     ) -> Codes:
-        ops, now = np.full(len(points), op.value, np.uint8), np.full(len(points), self._now)
-        return self.apply(Changes(ops, ids, points, expiries, now, now, payloads=payloads))
+        return self._apply(direct_changes(op, ids, points, expiries, payloads, self._now))
+
+    def _apply(self, changes: Changes) -> Codes:
+        if not len(changes.ops):
+            checked_ids(changes.ids, count=0)
+            return changes.ops
+        by_source = self._rows_by_source(changes)
+        outcomes = self._store_changes(changes, by_source)
+        self._dimension = changes.points.shape[1]
+        only_inserts = not np.count_nonzero(changes.ops)
+        for source, rows in by_source:
+            announced = changes.expires_at[rows]
+            if not only_inserts:
+                announced = announced[changes.ops[rows] != Op.DELETE.value]
+            self._disorder[source].observe(announced)
+        return outcomes
+
+    def _rows_by_source(self, changes: Changes) -> SourceRows:
+        return [(DIRECT, slice(None))]
+
+    @abstractmethod
+    def _store_changes(self, changes: Changes, by_source: SourceRows) -> Codes:
+        """Take in at least one change, or fail and change nothing. Gives an `Outcome` for each."""
 
     def advance(self, now: float | np.datetime64) -> None:
         """Move the clock forward, expiring every point with `expires_at <= now`."""
@@ -111,45 +138,3 @@ class StreamingKCenter(ABC):
     @abstractmethod
     def stats(self) -> Stats:
         """Memory now, and work so far."""
-
-    # The rest serves a program that feeds one model from several logs.
-
-    def apply(self, changes: Changes) -> Codes:
-        """Apply checked changes in order. Returns an `Outcome` for each."""
-        if not len(changes.ops):
-            checked_ids(changes.ids, count=0)
-            return changes.ops
-        outcomes = self._apply(changes)
-        self._dimension = changes.points.shape[1]
-        announced = changes.expires_at
-        if changes.ops.any():
-            announced = announced[changes.ops != Op.DELETE.value]
-        self._disorder[changes.source].observe(announced)
-        return outcomes
-
-    @abstractmethod
-    def _apply(self, changes: Changes) -> Codes: ...
-
-    def freeze(self, source: int) -> Callable[[], Saved]:
-        """A source's state as it is now. The result may be called later, on any thread."""
-        gather, disorder = self._freeze(source), self._disorder[source].saved()
-        return lambda: gather() | disorder
-
-    @abstractmethod
-    def _freeze(self, source: int) -> Callable[[], Saved]: ...
-
-    def restore(self, source: int, saved: Saved) -> None:
-        """Take in a source that the model does not hold, frozen by one with the same settings."""
-        points = checked_array(saved, "coords", np.float64, None, self._dimension)
-        self._metric.check(points)
-        disorder = Disorder.restored(saved)
-        self._restore(source, saved, points)
-        self._dimension, self._disorder[source] = points.shape[1], disorder
-
-    @abstractmethod
-    def _restore(self, source: int, saved: Saved, points: Floats) -> None: ...
-
-    def drop_source(self, source: int, now: float) -> None:
-        """Forget a source. If it had moved the clock, `now` may put that back."""
-        self._now = now
-        self._disorder.pop(source, None)

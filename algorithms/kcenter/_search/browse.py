@@ -12,34 +12,41 @@ from kcenter.inputs import checked_count
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 _LARGEST_HASH = 2**64 - 1
-# A point's id key and source. That order does not shift as other points come and go.
-Cursor = tuple[int, int]
+# The key of a point's id. That order does not shift as other points come and go.
+Cursor = int
 
 
 class Page(NamedTuple):
+    """Some members of a cluster, and the cursor for the next page if there is one."""
+
     points: list[Point]
     distances: Floats
     next: Cursor | None
 
 
 def page_of(published: Published, slot: int, limit: int | None, after: Cursor | None) -> Page:
-    store, rows = published.store, published.members(slot)
-    keys, sources = store.columns["keys"][rows], store.columns["sources"][rows]
+    """Should two ids have one hash, they share a page, even if it is then longer than the limit."""
+    store = published.store
+    rows = published.members(slot)
+    keys = store.columns["keys"][rows]
     limit = len(rows) if limit is None else checked_count("limit", limit, least=1)
     chosen = np.arange(len(rows))
     if after is not None:
-        if not isinstance(after, tuple) or list(map(type, after)) != [int, int]:
+        if type(after) is not int:
             raise ValueError(f"after must be the `next` of an earlier page; got {after!r}")
-        chosen = np.flatnonzero((keys > after[0]) | ((keys == after[0]) & (sources > after[1])))
-    if more := len(chosen) > limit:  # sort only a page's worth
-        chosen = chosen[keys[chosen] <= np.partition(keys[chosen], limit)[limit]]
-    chosen = chosen[np.lexsort((sources[chosen], keys[chosen]))][:limit]
-    cursor = (int(keys[chosen[-1]]), int(sources[chosen[-1]])) if more else None
+        chosen = np.flatnonzero(keys > after)
+    remaining = len(chosen)
+    if remaining > limit:  # sort only a page's worth
+        chosen = chosen[keys[chosen] <= np.partition(keys[chosen], limit - 1)[limit - 1]]
+    chosen = chosen[keys[chosen].argsort(kind="stable")]
+    cursor = int(keys[chosen[-1]]) if len(chosen) < remaining else None
     distances = published.metric.distance(published.clusters.gaps[rows[chosen]])
     return Page(store.points(rows[chosen]), distances, cursor)
 
 
 class Sample(NamedTuple):
+    """Some live points with their slots, for drawing a picture."""
+
     ids: AnyArray
     coords: Floats
     slots: Indices  # of each point's nearest centre

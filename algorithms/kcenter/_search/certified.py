@@ -10,6 +10,8 @@ _DRIFT, _LEEWAY = 1.12, 1.05
 
 
 class Certified:
+    """Gives the published centres a lower bound, and replaces them if they miss the guarantee."""
+
     def __init__(self, published: Published, ladder: Ladder, epsilon: float) -> None:
         self.published = published
         self._ladder = ladder

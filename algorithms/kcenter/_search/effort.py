@@ -12,7 +12,7 @@ from kcenter._search.clusters import STEPS, Clusters, worst_served
 from kcenter._search.groups import Groups
 from kcenter._search.packing import packing_bound, scans_needed
 from kcenter._search.policy import LEAST_GAIN
-from kcenter._search.published import Published, Seats
+from kcenter._search.published import Published, SlotCenters
 from kcenter._store.rows import LIVE_COUNT, Rows
 from kcenter._store.store import PointStore
 from kcenter.arrays import Indices
@@ -28,7 +28,7 @@ _SLICE_S = 0.005
 
 
 class Allowance:
-    """Seconds from now, search steps, or whichever runs out first. Neither may be zero."""
+    """Limits a search to some seconds or steps, whichever run out first. Neither may be zero."""
 
     def __init__(
         self,
@@ -108,12 +108,12 @@ class Descent:
 
 @dataclasses.dataclass(frozen=True)
 class Snapshot:
-    """A copy that shares nothing with its model, so it may be improved on another thread."""
+    """A copy of a model's points and answer, to be improved on another thread."""
 
     solution: Solution
     store: PointStore
     metric: Metric
-    seats: Seats
+    slot_centers: SlotCenters
     outliers: int
     now: float
 
@@ -121,9 +121,9 @@ class Snapshot:
         """Never worse than `solution`, in its radius or its bound."""
         if checked_seconds(seconds) == 0 or self.solution.radius == 0:
             return self.solution
-        allowance, k = Allowance(seconds), len(self.seats.rows)
+        allowance, k = Allowance(seconds), len(self.slot_centers.rows)
         published = Published(k, self.outliers, self.metric, self.store)
-        published.start_from(self.seats, self.now)
+        published.start_from(self.slot_centers, self.now)
         lower_bound = self._bound(allowance, share_per_scan=allowance.spend() / k)
         search, worst = swap.new_search(k, hard_capacity=16 * k + 512), published.policy.worst
         descent = Descent(self.metric, search, published.clusters, self.store.rows, worst)
@@ -132,7 +132,7 @@ class Snapshot:
         return published.solution(lower_bound)
 
     def _bound(self, allowance: Allowance, share_per_scan: float) -> float:
-        k, answer = len(self.seats.rows) + self.outliers, self.solution
+        k, answer = len(self.slot_centers.rows) + self.outliers, self.solution
         if share_per_scan * scans_needed(k) > BOUND_SHARE:
             return answer.lower_bound
         vectors = self.store.rows.vectors.take(self.store.live_rows(), axis=0)

@@ -28,6 +28,8 @@ NEEDY, USES = range(2)
 
 
 class Groups(NamedTuple):
+    """The groups and quotas that a swap search must respect, and its pools of sites."""
+
     of_row: Indices
     table: Indices
     starts: Ints  # of the strata, and the end of the last

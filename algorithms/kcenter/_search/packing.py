@@ -23,6 +23,8 @@ _MOST_MEMBERS, _MOST_IN_ALL = 2048, 1 << 22  # that are kept
 
 
 class _Ball(NamedTuple):
+    """The points nearest to one anchor, which a centre that serves it must be among."""
+
     anchor: int
     members: Ints  # the nearest, in order
     gaps: Floats  # theirs, and then one that no other point is nearer than

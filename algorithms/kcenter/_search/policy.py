@@ -50,6 +50,8 @@ _EXPLAINED = -3  # in place of the row before, once this answer has its reason
 
 
 class Reason(IntEnum):
+    """Why a slot's centre last changed."""
+
     OPENED = 0
     EXPIRED = 1
     REMOVED = 2
@@ -57,6 +59,8 @@ class Reason(IntEnum):
 
 
 class Policy(NamedTuple):
+    """What is remembered between answers to decide when centres move, and to say why."""
+
     worst: Indices  # the worst-served row that counts, then the outliers
     by_slot: Ints
     center_expiries: Floats

@@ -18,14 +18,16 @@ from kcenter.metrics import ROUNDING_MARGIN, Metric
 _REASONS = np.array([reason.name.lower() for reason in policy.Reason], object)
 
 
-class Seats(NamedTuple):
-    """By slot: the centre's row, and why it is there."""
+class SlotCenters(NamedTuple):
+    """The row of each slot's centre, and why it is there."""
 
     rows: Indices
     reasons: Ints
 
 
 class Published:
+    """Keeps the centres that a model publishes up to date with its store."""
+
     def __init__(self, k: int, outliers: int, metric: Metric, store: PointStore) -> None:
         self.metric, self.store = metric, store
         self.clusters = clusters.new_clusters(k, store.rows, new_tile())
@@ -56,16 +58,19 @@ class Published:
         """Each will show as a departure and an arrival."""
         self.policy.ledger[policy.RENEWALS] += count
 
-    def count_as_settled(self) -> None:
+    def skip_first_search(self) -> None:
         """Forgo the search that a first answer gets: these centres have had theirs."""
         self.policy.ledger[policy.CREDITED_AT] = len(self.store)
 
-    def seats(self) -> Seats:
-        return Seats(self.center_rows.copy(), self.policy.by_slot[policy.REASON].copy())
+    def slot_centers(self) -> SlotCenters:
+        return SlotCenters(self.center_rows.copy(), self.policy.by_slot[policy.REASON].copy())
 
-    def start_from(self, seats: Seats, now: float) -> None:
+    def start_from(self, slot_centers: SlotCenters, now: float) -> None:
         """Take over another's centres, as far as there are slots. At least one must be taken."""
-        rows, reasons = seats.rows[: len(self.center_rows)], seats.reasons[: len(self.center_rows)]
+        rows, reasons = (
+            slot_centers.rows[: len(self.center_rows)],
+            slot_centers.reasons[: len(self.center_rows)],
+        )
         self.policy.by_slot[policy.BEFORE] = VACANT
         self.policy.by_slot[[policy.BEFORE, policy.REASON], : len(rows)] = rows, reasons
         self.adopt(rows, now)

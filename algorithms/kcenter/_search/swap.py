@@ -68,6 +68,8 @@ TARGET, LIMIT = range(2)
 
 
 class Search(NamedTuple):
+    """The state of a search for swaps that bring every row within a target radius."""
+
     by_slot: Indices
     hard: Block
     by_hard: Indices

@@ -9,16 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kcenter._core.saved import Saved, check_within, checked_array
 from kcenter.arrays import AnyArray, Codes, Id, Indices, Ints, Mask
 from kcenter.compiled import inlined, kernel
 
 _PLAIN_DIGITS = 18
 _PLAIN_LIMIT = 10**_PLAIN_DIGITS
 _HASHED = 1 << 62
+_UTF8_CONTINUATION = 0b10  # the top bits of every byte of a character but its first
 _ZERO, _MINUS = ord("0"), ord("-")
 
 
 class PackedIds(NamedTuple):
+    """A list of ids, as arrays that kernels can compare."""
+
     keys: Ints
     sent_as_text: Mask
     text_ends: Ints  # each id's text follows that of the one before
@@ -97,21 +101,48 @@ def pack(ids: Ints | list[Id], seed: int) -> PackedIds:
         sent_as_text = np.fromiter(map(isinstance, ids, repeat(str)), bool, count)
     ends = np.fromiter(map(len, texts), np.int64, count).cumsum()
     text = np.frombuffer(bytearray(b"".join(texts)), np.uint8)
-    return rekeyed(PackedIds(np.full(count, _HASHED), sent_as_text, ends, text), seed)
+    return _rekeyed(PackedIds(np.full(count, _HASHED), sent_as_text, ends, text), seed)
 
 
-def rekeyed(ids: PackedIds, seed: int) -> PackedIds:
+def _rekeyed(ids: PackedIds, seed: int) -> PackedIds:
     ids = ids._replace(keys=ids.keys.copy())
     _compute_keys(ids, seed)
     return ids
 
 
-def without_seed(ids: PackedIds, rows: Ints) -> PackedIds:
-    """A copy of some ids, with one mark in place of every hash. `rekeyed` is its inverse."""
-    ends, text = np.empty(len(rows), np.int64), np.empty(len(ids.text), np.uint8)
+def saved_ids(ids: PackedIds, rows: Ints) -> Saved:
+    """A copy of some ids. Hashes depend on the seed, so one mark takes the place of them all."""
+    ends = np.empty(len(rows), np.int64)
+    text = np.empty(len(ids.text), np.uint8)
     close_up_text(ids, rows, ends, text)
-    keys = np.minimum(ids.keys.take(rows), _HASHED)
-    return PackedIds(keys, ids.sent_as_text.take(rows), ends, text[: ends.max(initial=0)])
+    return {
+        "id_keys": np.minimum(ids.keys.take(rows), _HASHED),
+        "id_sent_as_text": ids.sent_as_text.take(rows),
+        "id_text_ends": ends,
+        "id_text": text[: ends.max(initial=0)],
+    }
+
+
+def restored_ids(saved: Saved, count: int, seed: int) -> PackedIds:
+    """The inverse of `saved_ids`. Refuses ids that `unpack` could not read."""
+    keys = checked_array(saved, "id_keys", np.int64, count)
+    sent_as_text = checked_array(saved, "id_sent_as_text", bool, count)
+    ends = checked_array(saved, "id_text_ends", np.int64, count)
+    text = checked_array(saved, "id_text", np.uint8, None)
+    check_within("ids", ends, len(text))
+    check_within("ids", np.diff(ends), len(text))
+    text = text[: ends.max(initial=0)]
+    ids = _rekeyed(PackedIds(keys, sent_as_text, ends, text), seed)
+    try:
+        str(text.data, "utf-8")
+        # Only these can still be unreadable: long integers, and ids that end inside a character.
+        suspect = (ids.keys >= _HASHED) & np.logical_not(sent_as_text)
+        if len(text):
+            suspect |= text.take(ends, mode="clip") >> 6 == _UTF8_CONTINUATION
+        unpack(ids, np.flatnonzero(suspect))
+    except ValueError:
+        raise ValueError("the saved ids are neither text nor integers") from None
+    return ids
 
 
 def unpack(ids: PackedIds, rows: Indices | Ints) -> AnyArray:

@@ -28,10 +28,11 @@ from kcenter.compiled import inlined, kernel
 
 
 class IdIndex(NamedTuple):
+    """A hash table from each id to its latest row."""
+
     ids: PackedIds
-    sources: Indices
     timestamps: Floats
-    table: Indices  # open addressing; the latest row of each (id, source)
+    table: Indices  # open addressing
     seed: int  # random, so that no choice of ids can crowd the table
 
 
@@ -39,40 +40,39 @@ class Appended(NamedTuple):
     """The changes whose rows follow the last counted one, and the kernel's results for them."""
 
     ops: Codes
-    written_at: Floats
     outcomes: Codes
     origins: Indices  # for a renewal, the row that holds the point's position and payload
 
 
 @inlined
-def _first_bucket(index: IdIndex, key: int, source: int) -> int:
-    mixed = np.uint64(key ^ index.seed ^ (source << 40)) * np.uint64(0x9E3779B97F4A7C15)
+def _first_bucket(index: IdIndex, key: int) -> int:
+    mixed = np.uint64(key ^ index.seed) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
     return int(np.int64(mixed >> np.uint64(32))) & (len(index.table) - 1)
 
 
 @inlined
-def _bucket(index: IdIndex, ids: PackedIds, i: int, source: int) -> int:
-    bucket, mask = _first_bucket(index, ids.keys[i], source), len(index.table) - 1
+def find_bucket(index: IdIndex, ids: PackedIds, i: int) -> int:
+    """The bucket that holds an id's row, or else the empty one where it would go."""
+    bucket = _first_bucket(index, ids.keys[i])
     while True:
         row = index.table[bucket]
-        if row == NO_ROW or (same_id(index.ids, row, ids, i) and index.sources[row] == source):
+        if row == NO_ROW or same_id(index.ids, row, ids, i):
             return bucket
-        bucket = (bucket + 1) & mask
+        bucket = (bucket + 1) & (len(index.table) - 1)
 
 
 @kernel
-def find_live_rows(rows: Rows, index: IdIndex, ids: PackedIds, source: int, found: Indices) -> None:
+def find_rows(index: IdIndex, ids: PackedIds, found: Indices) -> None:
     for i in range(len(found)):
-        row = index.table[_bucket(index, ids, i, source)]
-        found[i] = row if row != NO_ROW and rows.state[row] == LIVE else NO_ROW
+        found[i] = index.table[find_bucket(index, ids, i)]
 
 
 @kernel
 def index_all_rows(rows: Rows, index: IdIndex, queue: ExpiryQueue) -> None:
     """A compaction keeps one row of each id, so none need be compared."""
     for row in range(rows.tally[ROW_COUNT]):
-        bucket = _first_bucket(index, index.ids.keys[row], index.sources[row])
+        bucket = _first_bucket(index, index.ids.keys[row])
         while index.table[bucket] != NO_ROW:
             bucket = (bucket + 1) & (len(index.table) - 1)
         index.table[bucket] = row
@@ -81,43 +81,59 @@ def index_all_rows(rows: Rows, index: IdIndex, queue: ExpiryQueue) -> None:
 
 
 @inlined
-def _outcome(op: int, found: bool, older: bool) -> int:
+def outcome_of(op: int, found: bool) -> int:
+    """For a change that is not stale."""
     if op == Op.INSERT:
-        if not found:
-            return Outcome.INSERTED.value
-        return Outcome.STALE.value if older else Outcome.REPLACED.value
+        return Outcome.REPLACED.value if found else Outcome.INSERTED.value
     if not found:
         return Outcome.UNMATCHED.value
     return Outcome.DELETED.value if op == Op.DELETE else Outcome.RENEWED.value
 
 
-@kernel
-def apply_appended(
-    rows: Rows, index: IdIndex, queue: ExpiryQueue, batch: Appended, now: float
+@inlined
+def note_origin(index: IdIndex, batch: Appended, first: int, row: int, old: int) -> None:
+    """A renewal's row stands for the same insert as the old one, which may be a renewal too."""
+    batch.origins[row - first] = old if old < first else batch.origins[old - first]
+    index.timestamps[row] = index.timestamps[old]
+
+
+@inlined
+def install(
+    rows: Rows, index: IdIndex, queue: ExpiryQueue, bucket: int, row: int, now: float
 ) -> None:
+    """Make a row the latest of its id, in place of the one in the bucket."""
+    if index.table[bucket] != NO_ROW:
+        retire(rows, index.table[bucket], GONE)
+    index.table[bucket] = row
+    rows.state[row] = LAPSED
+    if rows.expires_at[row] > now:
+        rows.state[row] = LIVE
+        rows.tally[LIVE_COUNT] += 1
+        schedule(queue, row, rows.expires_at[row])
+
+
+@kernel
+def apply_in_order(
+    rows: Rows, index: IdIndex, queue: ExpiryQueue, batch: Appended, now: float
+) -> int:
+    """Apply changes that all happen now. Counts the renewals that found their point."""
     first = rows.tally[ROW_COUNT]
-    for i in range(len(batch.ops)):
-        row, op = first + i, batch.ops[i]
-        bucket = _bucket(index, index.ids, row, index.sources[row])
+    renewed = 0
+    for i, op in enumerate(batch.ops):
+        row = first + i
+        bucket = find_bucket(index, index.ids, row)
         old = index.table[bucket]
-        held = old != NO_ROW and rows.state[old] != GONE
-        found = held and rows.expires_at[old] > batch.written_at[i]
-        older = found and index.timestamps[row] < index.timestamps[old]
-        outcome = batch.outcomes[i] = _outcome(op, found, older)
+        found = old != NO_ROW and rows.state[old] == LIVE
+        batch.outcomes[i] = outcome_of(op, found)
         batch.origins[i] = row
-        if outcome == Outcome.STALE or (op == Op.RENEW and not found):
+        if op != Op.INSERT and not found:
             continue
-        if held:
-            retire(rows, old, GONE)
         if op == Op.DELETE:
+            retire(rows, old, GONE)
             continue
         if op == Op.RENEW:
-            batch.origins[i] = old if old < first else batch.origins[old - first]
-            index.timestamps[row] = index.timestamps[old]
-        index.table[bucket] = row
-        rows.state[row] = LAPSED
-        if rows.expires_at[row] > now:
-            rows.state[row] = LIVE
-            rows.tally[LIVE_COUNT] += 1
-            schedule(queue, row, rows.expires_at[row])
+            note_origin(index, batch, first, row, old)
+            renewed += 1
+        install(rows, index, queue, bucket, row, now)
     rows.tally[ROW_COUNT] += len(batch.ops)
+    return renewed

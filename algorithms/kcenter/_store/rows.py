@@ -14,7 +14,7 @@ import numpy as np
 from kcenter.arrays import Codes, Floats, Indices, Ints
 from kcenter.compiled import inlined, kernel
 
-# A row's state. A lapsed row has expired, but a renewal that is read late may still find it.
+# A row's state. A lapsed row is not live, but a change that is read late may still find it.
 GONE, LIVE, LAPSED = range(3)
 # Entries of `Rows.tally`.
 ROW_COUNT, LIVE_COUNT, DEPARTURE_COUNT = range(3)
@@ -23,6 +23,8 @@ FAN_OUT = 16
 
 
 class Rows(NamedTuple):
+    """The arrays of the point store that kernels read, with an entry for each row."""
+
     vectors: Floats
     expires_at: Floats
     state: Codes
@@ -32,7 +34,10 @@ class Rows(NamedTuple):
 
 
 class ExpiryQueue(NamedTuple):
-    """Node i has the children 16i+1 … 16i+16, and each leaf stands for 16 rows."""
+    """Finds the rows that are due to expire, in a tree of their soonest expiries.
+
+    Node i has the children 16i+1 … 16i+16, and each leaf stands for 16 rows.
+    """
 
     soonest: Floats  # no live row below a node expires sooner
     first_leaf: int

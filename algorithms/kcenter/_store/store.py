@@ -5,7 +5,6 @@ proportion to the live set at a constant cost per point, and needs no free list.
 """
 
 import copy
-import math
 import secrets
 from collections.abc import Callable
 from typing import NamedTuple
@@ -15,18 +14,11 @@ import numpy as np
 from kcenter._core.changes import Changes, Outcome
 from kcenter._core.columns import Columns
 from kcenter._store.ids import PackedIds, close_up_text, pack, unpack
-from kcenter._store.index import (
-    Appended,
-    IdIndex,
-    apply_appended,
-    find_live_rows,
-    index_all_rows,
-)
+from kcenter._store.index import Appended, IdIndex, apply_in_order, find_rows, index_all_rows
 from kcenter._store.rows import (
     DEPARTURE_COUNT,
     FAN_OUT,
     GONE,
-    LAPSED,
     LIVE,
     LIVE_COUNT,
     NO_ROW,
@@ -49,6 +41,8 @@ _INHERITED = (
 
 
 class Point(NamedTuple):
+    """One live point, with all that was stored about it."""
+
     id: Id
     coords: Floats
     timestamp: float
@@ -65,27 +59,31 @@ class Compaction(NamedTuple):
 
 
 class PointStore:
+    """Holds full mode's points as rows, finds them by id, and expires them."""
+
     rows: Rows
     _index: IdIndex
 
     def __init__(
-        self, metric: Metric, dimension: int, before_compaction: Callable[[Compaction], None]
+        self,
+        metric: Metric,
+        dimension: int,
+        before_compaction: Callable[[Compaction], None],
+        **more_columns: type,
     ) -> None:
         self._before_compaction = before_compaction
         self._id_text, self._id_bytes = np.empty(0, np.uint8), 0
         self.seed = secrets.randbits(62)
         self._tally = np.zeros(3, np.int64)
         self._lent = False
-        self._holds: dict[int, float] = {}
-        self._held_rows, self._held_until = 0, -math.inf
         self.columns = Columns(
             metric,
             dimension,
             state=np.uint8,
             timestamps=np.float64,
-            sources=np.int32,
             keys=np.int64,
             sent_as_text=np.bool_,
+            **more_columns,
         )
         self._lay_out(Compaction(np.empty(0, np.int64), _LEAST_CAPACITY))
 
@@ -102,30 +100,37 @@ class PointStore:
         return sum(array.nbytes for array in (self.columns, self._id_text, *others))
 
     def apply(self, changes: Changes, now: float) -> Codes:
-        return self.append(
-            changes, pack(checked_ids(changes.ids, len(changes.ops)), self.seed), now
-        )
+        count = len(changes.ops)
+        rows = self._append(changes, self._packed(checked_ids(changes.ids, count)))
+        batch = Appended(changes.ops, np.empty(count, np.uint8), np.empty(count, np.int32))
+        if self._apply_appended(changes, batch, now):
+            renewed = np.flatnonzero(batch.outcomes == Outcome.RENEWED.value)
+            origins = batch.origins[renewed]
+            for name in self.columns.keys() & _INHERITED:
+                self.columns[name][rows.start + renewed] = self.columns[name][origins]
+        return batch.outcomes
 
-    def append(self, changes: Changes, ids: PackedIds, now: float) -> Codes:
+    def _apply_appended(self, changes: Changes, batch: Appended, now: float) -> int:
+        """Counts the points that were renewed."""
+        return apply_in_order(self.rows, self._index, self._queue, batch, now)
+
+    def _packed(self, ids: Ints | list[Id]) -> PackedIds:
+        return pack(ids, self.seed)
+
+    def _append(self, changes: Changes, ids: PackedIds) -> slice:
+        """Write a row for each change after the last counted one, for a kernel to take in."""
         count = len(changes.ops)
         if self.row_count + count > self.columns.capacity:
-            self._compact(now, room=count)
+            self._compact(room=count)
         first = self.row_count
-        self._write(slice(first, first + count), changes, ids)
-        outcomes, origins = np.empty(count, np.uint8), np.empty(count, np.int32)
-        batch = Appended(changes.ops, changes.written_at, outcomes, origins)
-        apply_appended(self.rows, self._index, self._queue, batch, now)
-        if changes.ops.any():
-            renewed = np.flatnonzero(outcomes == Outcome.RENEWED.value)
-            for name in self.columns.keys() & _INHERITED:
-                self.columns[name][first + renewed] = self.columns[name][origins[renewed]]
-        return outcomes
+        rows = slice(first, first + count)
+        self._write(rows, changes, ids)
+        return rows
 
     def _write(self, rows: slice, changes: Changes, ids: PackedIds) -> None:
         columns = self.columns
         columns.write_points(rows, changes.points, changes.expires_at)
         columns["timestamps"][rows] = changes.timestamps
-        columns["sources"][rows] = changes.source
         columns["keys"][rows], columns["sent_as_text"][rows] = ids.keys, ids.sent_as_text
         if len(ids.text) and "text_ends" not in columns:
             columns["text_ends"] = self._index.ids.text_ends
@@ -149,54 +154,28 @@ class PointStore:
     def advance(self, now: float) -> None:
         if self._queue.soonest[0] <= now:
             expire(self.rows, self._queue, now)
-        if self._garbage(now) > max(_LEAST_CAPACITY, 0.75 * self.row_count):
-            self._compact(now, room=0)
+        if self._has_more_garbage_than(max(_LEAST_CAPACITY, 0.75 * self.row_count)):
+            self._compact(room=0)
 
-    def shrink(self, now: float) -> None:
+    def shrink(self) -> None:
         """When memory is short, clear away sooner and keep no more room than a fresh store has."""
-        if self._garbage(now) > 0.1 * self.row_count:
-            self._compact(now, room=0, slack=_GROWTH)
+        if self._has_more_garbage_than(0.1 * self.row_count):
+            self._compact(room=0, slack=_GROWTH)
 
-    def _garbage(self, now: float) -> int:
-        released = self._held_rows and min(self._holds.values(), default=now) >= self._held_until
-        return int(self._tally[DEPARTURE_COUNT]) + self._held_rows * released
+    def _has_more_garbage_than(self, limit: float) -> bool:
+        return int(self._tally[DEPARTURE_COUNT]) > limit
 
-    def hold(self, source: int, after: float) -> None:
-        self._holds[source] = after
-
-    def held_after(self, source: int, now: float) -> float:
-        """A source's points matter, live or not, if they expire after this."""
-        return min(self._holds.get(source, now), now)
+    def _needed_rows(self) -> Ints:
+        """Those that a compaction keeps."""
+        return self.live_rows()
 
     def lend(self) -> tuple[Columns, PackedIds]:
         """The rows so far will stay as they are in these arrays, apart from their state."""
         self._lent = True
         return copy.copy(self.columns), self._index.ids
 
-    def drop(self, source: int, now: float) -> None:
-        """Logs no departures, so levels must be built again. `now` may be earlier than before."""
-        count = self.row_count
-        state = self.rows.state[:count]
-        state[self._index.sources[:count] == source] = GONE
-        state[(state == LAPSED) & (self.rows.expires_at[:count] > now)] = LIVE
-        self._tally[LIVE_COUNT] = np.count_nonzero(state == LIVE)
-        self._holds.pop(source, None)
-        self._compact(now, room=0)
-
-    def _compact(self, now: float, room: int, slack: float = 2) -> None:
-        state = self.rows.state[: self.row_count]
-        keep = state == LIVE
-        self._held_rows = 0
-        if self._holds:
-            horizons = np.full(max(self._holds) + 2, now)
-            horizons[list(self._holds)] = list(self._holds.values())
-            horizon = horizons.take(self._index.sources[: len(state)], mode="clip")
-            expires_at = self.rows.expires_at[: len(state)]
-            held = (state == LAPSED) & (expires_at > horizon)
-            self._held_rows = int(np.count_nonzero(held))
-            self._held_until = expires_at.max(where=held, initial=-math.inf)
-            keep |= held
-        kept = np.flatnonzero(keep)
+    def _compact(self, room: int, slack: float = 2) -> None:
+        kept = self._needed_rows()
         needed = max(_LEAST_CAPACITY, int(_HEADROOM * len(kept)) + room)
         capacity = self.columns.capacity
         if not needed <= capacity <= slack * needed:
@@ -234,7 +213,7 @@ class PointStore:
         # Until an id has text, these zeros are never written, and so take no memory.
         ends = columns["text_ends"] if "text_ends" in columns else np.zeros(capacity, np.int64)
         ids = PackedIds(columns["keys"], columns["sent_as_text"], ends, self._id_text)
-        self._index = IdIndex(ids, columns["sources"], columns["timestamps"], table, self.seed)
+        self._index = IdIndex(ids, columns["timestamps"], table, self.seed)
         self._queue = new_expiry_queue(capacity)
 
     def copy(self) -> "PointStore":
@@ -248,11 +227,17 @@ class PointStore:
     def live_rows(self) -> Ints:
         return np.flatnonzero(self.rows.state[: self.row_count] == LIVE)
 
-    def find(self, ids: Ints | list[Id], source: int) -> Indices:
-        """The live row of each id, or `NO_ROW`."""
+    def _latest_rows(self, ids: Ints | list[Id]) -> Indices:
+        """The latest row of each id, live or not, or `NO_ROW`."""
         found = np.empty(len(ids), np.int32)
-        find_live_rows(self.rows, self._index, pack(ids, self.seed), source, found)
+        find_rows(self._index, self._packed(ids), found)
         return found
+
+    def find(self, ids: Ints | list[Id]) -> Indices:
+        """The live row of each id, or `NO_ROW`."""
+        rows = self._latest_rows(ids)
+        rows[self.rows.state[rows] != LIVE] = NO_ROW
+        return rows
 
     def ids(self, rows: Indices | Ints) -> AnyArray:
         return unpack(self._index.ids, rows)

@@ -1,0 +1,38 @@
+"""Streaming models for a program that replays a log, which several partitions feed.
+
+They take checked changes in batches, cope with partitions that are read late, and can be saved
+and restored. A program that has its points in order needs only `kcenter.DynamicKCenter`.
+"""
+
+from kcenter._core.changes import DIRECT, Changes, Op, Outcome
+from kcenter._core.saved import Saved
+from kcenter._models.compact import NO_CHANGES
+from kcenter._models.partitioned import (
+    PartitionedCompactKCenter,
+    PartitionedKCenter,
+    PartitionedModel,
+)
+from kcenter._models.streaming import Stats
+from kcenter._search.browse import Sample
+from kcenter._search.effort import Snapshot
+from kcenter._store.partitioned import LivePoints
+from kcenter._store.store import Point
+from kcenter.arrays import Id
+
+__all__ = [
+    "DIRECT",
+    "NO_CHANGES",
+    "Changes",
+    "Id",
+    "LivePoints",
+    "Op",
+    "Outcome",
+    "PartitionedCompactKCenter",
+    "PartitionedKCenter",
+    "PartitionedModel",
+    "Point",
+    "Sample",
+    "Saved",
+    "Snapshot",
+    "Stats",
+]
