@@ -37,7 +37,8 @@ _CACHE_DIRECTORY = _cache_directory()
 
 
 def _compile(function: Function, **options: object) -> Function:
-    host_directory, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE_DIRECTORY
+    host_directory = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = _CACHE_DIRECTORY
     try:
         options.update(cache=True, nogil=True, _nrt=False, no_cfunc_wrapper=True)
         return cast(Function, numba.njit(error_model="numpy", **options)(function))

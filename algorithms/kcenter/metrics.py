@@ -44,7 +44,8 @@ def position_faults(name: str | None, points: Floats) -> Iterator[tuple[Mask, st
 @kernel
 def _place_on_globe(points: Floats, vectors: Floats) -> None:
     for row in range(len(points)):
-        lon, lat = points[row, 0], points[row, 1]
+        lon = points[row, 0]
+        lat = points[row, 1]
         # One place must give one vector, or the date line and the poles would count twice.
         if not -180 <= lon < 180:
             lon = (lon + 180) % 360 - 180
@@ -125,8 +126,11 @@ class Metric:
 
     def assign(self, centers: Floats, points: Floats) -> tuple[Ints, Floats]:
         """For each point, the position of its nearest centre and the distance to it."""
-        rows, gaps = np.arange(len(points), dtype=np.int32), np.empty(len(points))
-        labels, centers, vectors = np.empty_like(rows), self.vectors(centers), self.vectors(points)
+        rows = np.arange(len(points), dtype=np.int32)
+        gaps = np.empty(len(points))
+        labels = np.empty_like(rows)
+        centers = self.vectors(centers)
+        vectors = self.vectors(points)
         with self.measuring() as metric:
             assign_rows(metric, centers, vectors, rows, new_tile(), labels, gaps)
         return labels.astype(np.int64), self.distance(gaps)

@@ -63,7 +63,8 @@ class CompactLadder:
     def restored(self, saved: Saved, stored: int) -> "CompactLadder":
         """A ladder with this one's k and guesses, over a pool of `stored` points."""
         horizons = checked_array(saved, "horizons", np.float64, None)
-        count, slots = len(horizons), self.levels.attractors.shape[1]
+        count = len(horizons)
+        slots = self.levels.attractors.shape[1]
         finest = int(checked_array(saved, "finest", np.int64, 1)[0])
         if not count or abs(finest) * self.guesses.log_step > _WIDEST_EXPONENT:
             raise ValueError("the saved levels are out of range")

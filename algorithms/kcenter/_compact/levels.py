@@ -52,13 +52,16 @@ class Workspace(NamedTuple):
 
 
 def new_workspace(k: int, axes: int) -> Workspace:
-    vectors, expiries, slots = np.empty((k + 1, axes)), np.empty(k + 1), np.arange(k + 1)
+    vectors = np.empty((k + 1, axes))
+    expiries = np.empty(k + 1)
+    slots = np.arange(k + 1)
     return Workspace(new_tile(), vectors, expiries, np.empty(k + 1, bool), slots.copy(), slots)
 
 
 def zero_level(k: int) -> Levels:
     """With γ = 0, the attractors are the k+1 longest-lived distinct points."""
-    rows, counts = np.zeros((3, 1, k + 1), np.int32), np.zeros((2, 1), np.int64)
+    rows = np.zeros((3, 1, k + 1), np.int32)
+    counts = np.zeros((2, 1), np.int64)
     return Levels(np.zeros(1), np.full(1, -np.inf), counts[0], rows[0], rows[1], counts[1], rows[2])
 
 
@@ -107,11 +110,13 @@ def _load_attractor(work: Workspace, slot: int, pool: Pool, row: int) -> None:
 @inlined
 def _refute(levels: Levels, level: int, work: Workspace) -> int:
     """With k+1 attractors, move the horizon to the first of their expiries, and give its slot."""
-    first, soonest = 0, np.inf
+    first = 0
+    soonest = np.inf
     if levels.attractor_counts[level] == len(work.attractor_expiries):
         for slot, expiry in enumerate(work.attractor_expiries):
             if expiry < soonest:
-                first, soonest = slot, expiry
+                first = slot
+                soonest = expiry
         levels.horizons[level] = max(levels.horizons[level], soonest)
     return first
 
@@ -132,22 +137,27 @@ def _insert(
     metric: int, levels: Levels, level: int, pool: Pool, arrivals: Indices, work: Workspace
 ) -> int:
     """Arrivals come in falling order of expiry, so the horizon ends them. Counts distances."""
-    reach, distances = levels.reaches[level], 0
-    attractors, representatives = levels.attractors[level], levels.representatives[level]
+    reach = levels.reaches[level]
+    distances = 0
+    attractors = levels.attractors[level]
+    representatives = levels.representatives[level]
     for slot in range(levels.attractor_counts[level]):
         _load_attractor(work, slot, pool, attractors[slot])
     first_to_expire = _refute(levels, level, work)
     for first in range(0, len(arrivals), TILE_ROWS):
-        part, known = arrivals[first : first + TILE_ROWS], levels.attractor_counts[level]
+        part = arrivals[first : first + TILE_ROWS]
+        known = levels.attractor_counts[level]
         while len(part) and pool.expires_at[part[-1]] <= levels.horizons[level]:
             part = part[:-1]
         first_in_reach(metric, reach, work.attractor_vectors[:known], pool.vectors, part, work.tile)
         # That scan knows nothing of the attractors that this tile goes on to make.
-        work.is_fresh[:], fresh = False, 0
+        work.is_fresh[:] = False
+        fresh = 0
         for i, row in enumerate(part):
             if pool.expires_at[row] <= levels.horizons[level]:
                 return distances
-            slot, count = work.tile.positions[i], levels.attractor_counts[level]
+            slot = work.tile.positions[i]
+            count = levels.attractor_counts[level]
             distances += min(slot + 1, known)
             if slot == known or work.is_fresh[slot]:
                 slots = work.fresh_slots[:fresh] if slot == known else work.all_slots[:count]
@@ -160,7 +170,9 @@ def _insert(
                 else:  # evict
                     slot = first_to_expire
                     _orphan(levels, level, slot)
-                work.is_fresh[slot], work.fresh_slots[fresh], fresh = True, slot, fresh + 1
+                work.is_fresh[slot] = True
+                work.fresh_slots[fresh] = slot
+                fresh = fresh + 1
             elif pool.expires_at[row] <= pool.expires_at[representatives[slot]]:
                 continue
             elif reach > 0:
@@ -178,7 +190,8 @@ def _insert(
 @inlined
 def _clean_up(levels: Levels, level: int, pool: Pool) -> None:
     """Drop the orphans that expire by the horizon."""
-    orphans, count = levels.orphans[level], 0
+    orphans = levels.orphans[level]
+    count = 0
     for row in orphans[: levels.orphan_counts[level]]:
         orphans[count] = row
         count += pool.expires_at[row] > levels.horizons[level]
@@ -188,7 +201,8 @@ def _clean_up(levels: Levels, level: int, pool: Pool) -> None:
 @kernel
 def feed(metric: int, levels: Levels, pool: Pool, arrivals: Indices, work: Workspace) -> int:
     """Coarse levels first, because a horizon holds for every finer level. Counts distances."""
-    horizon, distances = -np.inf, 0
+    horizon = -np.inf
+    distances = 0
     for level in range(len(levels.reaches) - 1, -1, -1):
         if level > 0:  # the zero level stands in for others, so it must find its own witnesses
             levels.horizons[level] = max(levels.horizons[level], horizon)
@@ -213,7 +227,8 @@ def renumber(levels: Levels, new_rows: Indices, kept: Indices) -> int:
         ):
             for i, row in enumerate(rows):
                 if new_rows[row] < 0:
-                    new_rows[row], kept[count] = count, row
+                    new_rows[row] = count
+                    kept[count] = row
                     count += 1
                 rows[i] = new_rows[row]
     return count

@@ -71,10 +71,13 @@ class Sketch:
 
     def restore(self, saved: Saved, points: Floats) -> None:
         """Into an empty sketch."""
-        count, columns, rows = len(points), self.columns, slice(len(points))
+        count = len(points)
+        columns = self.columns
+        rows = slice(len(points))
         unflushed = checked_array(saved, "unflushed", np.int64, 1)
         check_within("unflushed points", unflushed, min(count, FLUSH_COUNT - 1))
-        self.stored, self.unflushed = count - int(unflushed[0]), int(unflushed[0])
+        self.stored = count - int(unflushed[0])
+        self.unflushed = int(unflushed[0])
         self._flushed_at = float(checked_array(saved, "flushed_at", np.float64, 1)[0])
         self.ladder = self.ladder.restored(saved, self.stored)
         columns.keep(np.empty(0, np.int64), self.stored + FLUSH_COUNT)
@@ -88,7 +91,8 @@ class Sketch:
         start = 0
         while start < len(ids):
             taken = slice(start, min(len(ids), start + FLUSH_COUNT - self.unflushed))
-            first, count = self.stored + self.unflushed, taken.stop - start
+            first = self.stored + self.unflushed
+            count = taken.stop - start
             rows = slice(first, first + count)
             self.columns.write_points(rows, arrivals.points[taken], arrivals.expires_at[taken])
             if isinstance(ids, list):
@@ -111,8 +115,10 @@ class Sketch:
         arrivals = (self.stored + order).astype(np.int32)
         self.ladder = self.ladder.fed(self._metric, pool, arrivals, now, self._work)
         new_rows, kept = np.empty((2, count), np.int32)
-        self.stored, self.unflushed = renumber(self.ladder.levels, new_rows, kept), 0
-        capacity, needed = self.columns.capacity, self.stored + FLUSH_COUNT
+        self.stored = renumber(self.ladder.levels, new_rows, kept)
+        self.unflushed = 0
+        capacity = self.columns.capacity
+        needed = self.stored + FLUSH_COUNT
         if not needed <= capacity <= 2 * needed:
             capacity = needed + self.stored // 2
         self.columns.keep(kept[: self.stored], capacity)
@@ -129,5 +135,6 @@ class Sketch:
         return float(times.min(where=times > now, initial=np.inf))
 
     def ids(self, rows: Ints) -> list[object]:
-        numbers, others = self.columns["numbers"][rows].tolist(), self.columns.objects("ids", rows)
+        numbers = self.columns["numbers"][rows].tolist()
+        others = self.columns.objects("ids", rows)
         return [n if other is None else other for n, other in zip(numbers, others, strict=True)]

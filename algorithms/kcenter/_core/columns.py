@@ -43,7 +43,8 @@ class Columns(dict[str, AnyArray]):
         return twin
 
     def write_points(self, rows: slice, points: Floats, expires_at: Floats) -> None:
-        self["vectors"][rows], self["expires_at"][rows] = self._metric.vectors(points), expires_at
+        self["vectors"][rows] = self._metric.vectors(points)
+        self["expires_at"][rows] = expires_at
         if self._metric.spherical:
             self["coords"][rows] = points
 
@@ -67,7 +68,8 @@ class Columns(dict[str, AnyArray]):
 
     def keep(self, kept: Indices | Ints, capacity: int, in_place: bool = False) -> None:
         """Move the kept rows to the front, and drop the rest. In place, they must ascend."""
-        self._object_bytes, count = 0, len(kept)
+        self._object_bytes = 0
+        count = len(kept)
         for name, old in self.items():
             column = old
             if len(old) != capacity or not in_place:

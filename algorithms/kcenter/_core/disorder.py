@@ -29,12 +29,14 @@ def _observe(scales: Floats, arrivals: int, expiries: Floats, disordered_until: 
         latest = max(scales[0, _PREVIOUS], expiry)
         if expiry < latest:
             disordered_until = latest
-        soonest, s = expiry, 0
+        soonest = expiry
+        s = 0
         while arrivals & ((1 << s) - 1) == 0:
             soonest = min(soonest, scales[s, _SOONEST])
             if scales[s, _BEFORE_PREVIOUS] > soonest:
                 scales[s, _SHOWS_UNTIL] = scales[s, _BEFORE_PREVIOUS]
-            scales[s, _BEFORE_PREVIOUS], scales[s, _PREVIOUS] = scales[s, _PREVIOUS], latest
+            scales[s, _BEFORE_PREVIOUS] = scales[s, _PREVIOUS]
+            scales[s, _PREVIOUS] = latest
             scales[s, _SOONEST] = np.inf
             s += 1
         scales[s, _SOONEST] = soonest
@@ -60,13 +62,15 @@ class Disorder:
         times = checked_array(saved, "disorder_times", np.float64, 4 * _SCALES + 1)
         arrivals = checked_array(saved, "disorder_arrivals", np.int64, 1)
         check_within("arrivals", arrivals, 1 << (_SCALES - 3))
-        disorder._scales.flat[:], disorder._disordered_until = times[:-1], float(times[-1])
+        disorder._scales.flat[:] = times[:-1]
+        disorder._disordered_until = float(times[-1])
         disorder._arrivals = int(arrivals[0])
         return disorder
 
     def observe(self, expiries: Floats) -> None:
         until = _observe(self._scales, self._arrivals, expiries, self._disordered_until)
-        self._arrivals, self._disordered_until = self._arrivals + len(expiries), until
+        self._arrivals = self._arrivals + len(expiries)
+        self._disordered_until = until
 
     def estimate(self, now: float) -> int:
         soonest, _, before_previous, shows_until = self._scales.T

@@ -28,16 +28,21 @@ def _add_center(metric: int, vectors: Floats, block: Block, gaps: Floats, center
 
     SIMD lanes find a maximum only among integers, which order as the gaps do.
     """
-    bits, scanned, widest, widest_part = gaps.view(np.int64), block.gaps.view(np.int64), -1, 0
+    bits = gaps.view(np.int64)
+    scanned = block.gaps.view(np.int64)
+    widest = -1
+    widest_part = 0
     gaps[center] = 0.0
     for start in range(0, len(gaps), PART_ROWS):
-        stop, widest_here = min(len(gaps), start + PART_ROWS), 0
+        stop = min(len(gaps), start + PART_ROWS)
+        widest_here = 0
         measure_part(metric, block, start, stop, vectors, center)
         for row in range(np.uint64(start), np.uint64(stop)):
             narrowed = bits[row] = min(bits[row], scanned[row])
             widest_here = max(widest_here, narrowed)
         if widest_here > widest:
-            widest, widest_part = widest_here, start
+            widest = widest_here
+            widest_part = start
     block.gaps[center] = 0.0  # whatever a user's function says
     part = bits[widest_part : widest_part + PART_ROWS]
     first = len(part) - 1
@@ -62,7 +67,8 @@ def _traverse(
 def farthest_first(metric: Metric, vectors: Floats, k: int, first: int = 0) -> Traversal:
     """Choose up to k of the vectors, beginning with row `first`."""
     centers = np.full(min(k, len(vectors)), first, np.int64)
-    block, gaps = whole_block(metric.code, vectors, k), np.full(len(vectors), np.inf)
+    block = whole_block(metric.code, vectors, k)
+    gaps = np.full(len(vectors), np.inf)
     with metric.measuring() as code:
         count, widest = _traverse(code, vectors, block, gaps, centers)
     return Traversal(centers[:count], metric.distance(widest))
@@ -75,7 +81,8 @@ class Coverage:
     """
 
     def __init__(self, metric: Metric, vectors: Floats, scans: int) -> None:
-        self.metric, self._vectors = metric, vectors
+        self.metric = metric
+        self._vectors = vectors
         self._block = whole_block(metric.code, vectors, scans)
         self.scanned = self._block.gaps
         self.gaps = np.full(len(vectors), np.inf)

@@ -48,7 +48,8 @@ class Callback:
         return distance
 
     def raise_failure(self) -> None:
-        failure, self._failure = self._failure, None
+        failure = self._failure
+        self._failure = None
         if failure is not None:
             raise failure
 

@@ -35,7 +35,8 @@ def _long_separation(metric: int, a: Floats, b: Floats) -> float:
 def separation(metric: int, a: Floats, i: int, b: Floats, j: int) -> float:
     """Between row `i` of `a` and row `j` of `b`. Maps, in two or three axes, need no loop."""
     # Unsigned indices spare numba's test for negative ones.
-    p, q = np.uint64(i), np.uint64(j)
+    p = np.uint64(i)
+    q = np.uint64(j)
     total: float
     if metric == SQUARED and a.shape[1] == 2:
         total = (a[p, 0] - b[q, 0]) ** 2 + (a[p, 1] - b[q, 1]) ** 2

@@ -44,7 +44,8 @@ def _load(metric: int, vectors: Floats, pool: Indices, tile: Tile) -> bool:
 
 @inlined
 def _in_three_axes(vectors: Floats, row: int) -> tuple[float, float, float]:
-    at, axes = np.uint64(row), vectors.shape[1]
+    at = np.uint64(row)
+    axes = vectors.shape[1]
     return vectors[at, 0], vectors[at, 1] if axes > 1 else 0.0, vectors[at, 2] if axes > 2 else 0.0
 
 
@@ -80,8 +81,10 @@ def first_in_reach(
 @kernel
 def nearest(metric: int, centers: Floats, vectors: Floats, pool: Indices, tile: Tile) -> None:
     """For each row, the position of the nearest centre and their separation."""
-    positions, gaps = tile.positions, tile.gaps
-    positions[: len(pool)], gaps[: len(pool)] = 0, np.inf
+    positions = tile.positions
+    gaps = tile.gaps
+    positions[: len(pool)] = 0
+    gaps[: len(pool)] = np.inf
     if _load(metric, vectors, pool, tile):
         for position in range(len(centers)):
             center = _in_three_axes(centers, position)
@@ -94,7 +97,8 @@ def nearest(metric: int, centers: Floats, vectors: Floats, pool: Indices, tile: 
         for position in range(len(centers)):
             gap = separation(metric, centers, position, vectors, pool[i])
             if gap < gaps[i]:
-                positions[i], gaps[i] = position, gap
+                positions[i] = position
+                gaps[i] = gap
 
 
 @kernel
@@ -125,7 +129,8 @@ def assign_rows(
         part = pool[first : first + TILE_ROWS]
         nearest(metric, centers, vectors, part, tile)
         for i, row in enumerate(part):
-            labels[row], gaps[row] = tile.positions[i], tile.gaps[i]
+            labels[row] = tile.positions[i]
+            gaps[row] = tile.gaps[i]
 
 
 @inlined
@@ -190,7 +195,8 @@ def _measure_off_map(
     for i in range(len(gaps)):
         gaps[i] = 0.0
     for axis in range(vectors.shape[1]):
-        values, value = block.axes[axis][start:stop], vectors[row, axis]
+        values = block.axes[axis][start:stop]
+        value = vectors[row, axis]
         if metric == SQUARED:
             for i in range(len(gaps)):
                 gaps[i] += (values[i] - value) ** 2

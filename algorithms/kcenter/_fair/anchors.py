@@ -21,7 +21,9 @@ def exact_traversal(
     rankings: Rankings, oracle: Oracle, k: int, first: int
 ) -> tuple[list[int], list[float]]:
     """k anchors and the radii r_1 … r_k, for at most k(k+1)/2 queries."""
-    anchors, radii, owners = [first], [], np.full(len(rankings), first)
+    anchors = [first]
+    radii = []
+    owners = np.full(len(rankings), first)
     while True:
         pairs = rankings.witnesses(owners).items()
         center, farthest = max(pairs, key=lambda pair: oracle(*pair), default=(first, first))
@@ -39,7 +41,9 @@ def cheap_traversal(rankings: Rankings, oracle: Oracle, k: int, first: int) -> l
     witness is *blocked*: some kept witness is nearer to it than to its own anchor, which puts it
     within twice that distance of an anchor.
     """
-    anchors, owners, ranks = [first], np.full(len(rankings), first), rankings.ranks
+    anchors = [first]
+    owners = np.full(len(rankings), first)
+    ranks = rankings.ranks
     active: dict[int, int] = {}
     while len(anchors) < k:
         witnesses = rankings.witnesses(owners)

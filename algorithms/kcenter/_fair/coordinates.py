@@ -55,7 +55,8 @@ def fair_k_center(
     >>> fair.indices.tolist(), fair.labels.tolist(), fair.radius
     ([1, 3], [0, 0, 0, 1, 1], 1.0)
     """
-    measure, tracker = Metric(metric), by_percent(progress)
+    measure = Metric(metric)
+    tracker = by_percent(progress)
     seconds, steps = _checked_limits(time_limit, step_limit)
     points = checked_points(points, measure, None)
     request = checked_request(len(points), groups, k, quotas, tolerance, seed)

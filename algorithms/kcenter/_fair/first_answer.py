@@ -44,17 +44,22 @@ def _nearest_by_group(scanned: Floats, groups: Indices, gaps: Floats, members: I
     for row in range(len(scanned)):
         group = np.uint64(groups[row])
         if scanned[row] < gaps[group]:
-            gaps[group], members[group] = scanned[row], row
+            gaps[group] = scanned[row]
+            members[group] = row
 
 
 def _traverse(
     coverage: Coverage, request: Request, report: Report
 ) -> tuple[MeasuredRows, list[float]]:
     """The anchors' rows, and the radii r_0 = ∞, r_1, …"""
-    groups, quotas = request.groups, request.quotas
-    rows, distances, radii = [], [], [math.inf]
+    groups = request.groups
+    quotas = request.quotas
+    rows = []
+    distances = []
+    radii = [math.inf]
     for _ in coverage.traverse(quotas.k, request.first):
-        gaps, members = np.full(len(quotas.groups), np.inf), np.empty(len(quotas.groups), np.int64)
+        gaps = np.full(len(quotas.groups), np.inf)
+        members = np.empty(len(quotas.groups), np.int64)
         _nearest_by_group(coverage.scanned, groups, gaps, members)
         present = gaps.argsort(kind="stable")[: np.count_nonzero(gaps < np.inf)]
         rows.append(anchor_row(members[present], groups, quotas))
@@ -68,18 +73,23 @@ def _fill(
     coverage: Coverage, placed: list[int], request: Request, report: Report
 ) -> tuple[Ints, Ints]:
     """The placed points and then farthest-first, as far as the counts stay extendable."""
-    groups, quotas = request.groups, request.quotas
-    placed, centers = list(dict.fromkeys(placed)), np.empty(quotas.k, np.int64)
-    labels, counts = np.zeros(len(groups), np.int64), np.zeros(len(quotas.groups), np.int64)
+    groups = request.groups
+    quotas = request.quotas
+    placed = list(dict.fromkeys(placed))
+    centers = np.empty(quotas.k, np.int64)
+    labels = np.zeros(len(groups), np.int64)
+    counts = np.zeros(len(quotas.groups), np.int64)
     barred = np.zeros(len(groups))  # infinite for the points that cannot be the next centre
     was_open = np.ones(len(quotas.groups), bool)
     for slot in range(quotas.k):
         is_open = quotas.open_groups(counts)
         if (is_open != was_open).any():
-            barred[~is_open[groups]], was_open = np.inf, is_open
+            barred[~is_open[groups]] = np.inf
+            was_open = is_open
         center = placed[slot] if slot < len(placed) else _next_center(coverage, barred)
         coverage.add(center)
-        centers[slot], barred[center] = center, np.inf
+        centers[slot] = center
+        barred[center] = np.inf
         labels[coverage.scanned == coverage.gaps] = slot
         counts[groups[center]] += 1
         report((slot + 1) / quotas.k)

@@ -23,14 +23,18 @@ class QueriedRows:
     def __init__(
         self, anchors: Sequence[int], rows: Sequence[Row], oracle: Oracle, quotas: Quotas
     ) -> None:
-        self._anchors, self._rows, self._oracle, self._quotas = anchors, rows, oracle, quotas
+        self._anchors = anchors
+        self._rows = rows
+        self._oracle = oracle
+        self._quotas = quotas
 
     def test(self, j: int, threshold: float) -> list[int] | None:
         return self._test(self._whole(j), threshold)
 
     def placement(self, j: int) -> Placement:
         """Each row keeps a *window*: entries to its left are within λ_j, those to its right not."""
-        windows, best = self._whole(j), None
+        windows = self._whole(j)
+        best = None
         while any(windows):
             threshold = self._weighted_median(windows)
             members = self._test(windows, threshold)

@@ -124,7 +124,8 @@ def factor_five(rankings: Rankings, oracle: Oracle, request: Request) -> Choice:
 
 def build(choice: Choice, rankings: Rankings, request: Request) -> list[int]:
     """Build(j): the placed members, then for each anchor left its nearest eligible point."""
-    groups, quotas = request.groups, request.quotas
+    groups = request.groups
+    quotas = request.quotas
     members = choice.placement.members
     # Of the anchors that name the same point, only the first is served by it.
     placed = {choice.anchors[members.index(member)] for member in members}

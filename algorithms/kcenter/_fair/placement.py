@@ -55,9 +55,12 @@ def assign_groups(options: Sequence[AnyArray], quotas: Quotas) -> Ints | None:
     if not all(lengths):
         return None
     groups, wanted = np.unique(np.concatenate(options), return_inverse=True)
-    anchors, least, most = len(options), quotas.least[groups], quotas.most[groups]
+    anchors = len(options)
+    least = quotas.least[groups]
+    most = quotas.most[groups]
     source, pool, sink = range(anchors + len(groups), anchors + len(groups) + 3)
-    anchor_nodes, group_nodes = np.arange(anchors), np.arange(anchors, source)
+    anchor_nodes = np.arange(anchors)
+    group_nodes = np.arange(anchors, source)
     edges = [
         np.broadcast_arrays(source, anchor_nodes, 1),
         np.broadcast_arrays(anchor_nodes.repeat(lengths), group_nodes[wanted], 1),
@@ -90,7 +93,8 @@ class MeasuredRows:
     """Places anchors in groups when all distances are known, finding λ_j by plain bisection."""
 
     def __init__(self, rows: Sequence[Row], distances: Sequence[Floats], quotas: Quotas) -> None:
-        self._rows, self._quotas = rows, quotas
+        self._rows = rows
+        self._quotas = quotas
         # Rounding may have left near ties out of order.
         self._distances = [np.maximum.accumulate(row) for row in distances]
         self._values = np.unique(np.concatenate(self._distances))

@@ -32,7 +32,9 @@ def polish(
     """Never worse than `answer`, in its radius or its bound."""
     quotas = request.quotas
     order, starts = stratify(request.groups, quotas.most, request.rng)
-    vectors, of_row, row_of_point = vectors[order], request.groups[order], np.empty_like(order)
+    vectors = vectors[order]
+    of_row = request.groups[order]
+    row_of_point = np.empty_like(order)
     row_of_point[order] = np.arange(len(order))
     groups = new_groups(metric.code, vectors, of_row, starts, quotas.least, quotas.most)
     descent = _descent(metric, vectors, groups, row_of_point[answer.centers].astype(np.int32))
@@ -49,7 +51,8 @@ def polish(
     descent.run(lower_bound, allowance)
     if descent.radius >= answer.radius:
         return answer._replace(lower_bound=lower_bound)
-    centers, slots = order[descent.clusters.table[CENTER]], descent.clusters.slots[row_of_point]
+    centers = order[descent.clusters.table[CENTER]]
+    slots = descent.clusters.slots[row_of_point]
     return Candidate(centers, slots.astype(np.int64), descent.radius, lower_bound)
 
 
@@ -59,7 +62,9 @@ def _servable(balls: list[Ints], of_row: Indices, quotas: Quotas) -> bool:
 
 def _descent(metric: Metric, vectors: Floats, groups: Groups, centers: Indices) -> Descent:
     """The search sees the points as a stream in which nothing expires."""
-    count, k, worst = len(vectors), len(centers), np.empty(1, np.int32)
+    count = len(vectors)
+    k = len(centers)
+    worst = np.empty(1, np.int32)
     rows = Rows(
         vectors=vectors,
         expires_at=np.full(count, np.inf),

@@ -80,7 +80,8 @@ def fair_solution(
     queries: int | None = None,
 ) -> FairSolution:
     """From centres in any order. One that coincides with another still serves itself."""
-    quotas, indices = request.quotas, np.sort(centers).astype(np.int64)
+    quotas = request.quotas
+    indices = np.sort(centers).astype(np.int64)
     labels = indices.searchsorted(centers)[labels]
     labels[indices] = np.arange(len(indices))
     counts = np.bincount(request.groups[indices], minlength=len(quotas.groups)).tolist()

@@ -28,7 +28,8 @@ class InfeasibleQuotasError(ValueError):
 
     def __init__(self, message: str, shortfall: int = 0, group: Group | None = None) -> None:
         super().__init__(message)
-        self.shortfall, self.group = shortfall, group
+        self.shortfall = shortfall
+        self.group = group
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +131,8 @@ def _shares_within(sizes: list[int], k: int, tolerance: float) -> list[tuple[int
     number = isinstance(tolerance, numbers.Real) and not isinstance(tolerance, bool)
     if not number or not 0 <= tolerance <= 1:
         raise ValueError(f"tolerance must be from 0 to 1; got {tolerance!r}")
-    slack, total = Fraction(str(tolerance)), sum(sizes)
+    slack = Fraction(str(tolerance))
+    total = sum(sizes)
     shares = (Fraction(k * size, total) for size in sizes)
     return [(math.floor((1 - slack) * share), math.ceil((1 + slack) * share)) for share in shares]
 
@@ -141,7 +143,8 @@ def _stated(groups: Sequence[Group], k: int, quotas: object) -> list[tuple[int, 
             'quotas must be "proportional" or map groups to counts or (least, most) pairs; '
             f"got {quotas!r}"
         )
-    known, stated = set(map(str, groups)), {}
+    known = set(map(str, groups))
+    stated = {}
     for label, quota in (quotas or {}).items():
         group = checked_group(label)
         if str(group) not in known:

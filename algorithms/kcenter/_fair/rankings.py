@@ -30,7 +30,8 @@ class Rankings:
     def __init__(self, rankings: ArrayLike) -> None:
         matrix = square_matrix("rankings", rankings, "iu", "integers")
         count = len(matrix)
-        self.ranks, places = np.zeros((count, count), np.int32), np.arange(1, count + 1)
+        self.ranks = np.zeros((count, count), np.int32)
+        places = np.arange(1, count + 1)
         for point, ranking in enumerate(matrix):
             if ranking.min() >= 0 and ranking.max() < count:
                 self.ranks[point, ranking] = places
@@ -55,7 +56,8 @@ class Rankings:
 
     def witnesses(self, owners: Ints) -> dict[int, int]:
         """By centre, the member that it ranks last. A centre that is alone has no witness."""
-        places, last = self.ranks[owners, np.arange(len(self))], np.zeros(len(self), np.int32)
+        places = self.ranks[owners, np.arange(len(self))]
+        last = np.zeros(len(self), np.int32)
         np.maximum.at(last, owners, places)
         found = np.flatnonzero((places == last[owners]) & (places > 0))
         return dict(zip(owners[found].tolist(), found.tolist(), strict=True))

@@ -79,7 +79,8 @@ class Ladder:
             index = self._search(store, self._estimate(store), math.inf)
         if index is None:
             raise ValueError("the metric is not symmetric, or breaks the triangle inequality")
-        self._last, level = index, self.levels[index]
+        self._last = index
+        level = self.levels[index]
         numbers = level.numbers[: level.tally[CLUSTER_COUNT]]
         exact = level.reach == 0
         return Bracket(
@@ -117,14 +118,17 @@ class Ladder:
         feasible = self._feasible(store, start)
         if start == ZERO:
             return start if feasible else None
-        near, stride = start, -1 if feasible else 1
+        near = start
+        stride = -1 if feasible else 1
         while self._feasible(store, far := near + stride) == feasible:
             if feasible and self.levels[far].reach == 0:
                 return far
             if abs(far - start) > farthest:
                 return None
-            near, stride = far, 2 * stride
-        low, high = min(near, far), max(near, far)
+            near = far
+            stride = 2 * stride
+        low = min(near, far)
+        high = max(near, far)
         while high - low > 1:
             middle = (low + high) // 2
             low, high = (low, middle) if self._feasible(store, middle) else (middle, high)
@@ -155,8 +159,10 @@ class Ladder:
             if 2 * len(seen) <= len(kept):
                 del self.levels[index]
                 continue
-            homes, next_member = level.homes, level.next_member
+            homes = level.homes
+            next_member = level.next_member
             if len(homes) != capacity:
-                homes, next_member = np.empty(capacity, np.int32), np.empty(capacity, np.int32)
+                homes = np.empty(capacity, np.int32)
+                next_member = np.empty(capacity, np.int32)
             renumber(level, store.rows, seen, homes, next_member)
             self.levels[index] = level._replace(homes=homes, next_member=next_member)

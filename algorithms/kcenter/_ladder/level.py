@@ -89,7 +89,8 @@ def join(level: Level, rows: Rows, number: int, row: int) -> None:
 @inlined
 def drain(level: Level, rows: Rows, number: int) -> int:
     """Empty a cluster, or U, into the scratch space, and count its live members."""
-    row, pooled = level.first_member[number], 0
+    row = level.first_member[number]
+    pooled = 0
     while row != NO_ROW:
         rows.scratch[pooled] = row
         pooled += rows.state[row] == LIVE
@@ -102,8 +103,11 @@ def drain(level: Level, rows: Rows, number: int) -> int:
 @kernel
 def place(metric: int, level: Level, rows: Rows, pool: Indices, start: int) -> None:
     """Each row joins the first cluster in reach from position `start` on, else U."""
-    k, stop, distances = len(level.numbers), level.tally[CLUSTER_COUNT], 0
-    centers, numbers = level.center_vectors[start:stop], level.numbers[start:stop]
+    k = len(level.numbers)
+    stop = level.tally[CLUSTER_COUNT]
+    distances = 0
+    centers = level.center_vectors[start:stop]
+    numbers = level.numbers[start:stop]
     for first in range(0, len(pool), TILE_ROWS):
         part = pool[first : first + TILE_ROWS]
         first_in_reach(metric, level.reach, centers, rows.vectors, part, level.tile)
@@ -156,7 +160,8 @@ def longest_lived(rows: Rows, pool: Indices) -> int:
     latest = rows.expires_at[best]
     for row in pool:
         if rows.expires_at[row] > latest:
-            best, latest = row, rows.expires_at[row]
+            best = row
+            latest = rows.expires_at[row]
     return best
 
 
@@ -185,11 +190,13 @@ def open_cluster(metric: int, level: Level, rows: Rows, center: int, pool: Indic
 def _gather_elders(rows: Rows, pool: Indices) -> int:
     """Move to the front a few rows that no other outlives, and count them."""
     bar = rows.expires_at[longest_lived(rows, pool[:: max(1, len(pool) // _ELDER_SHARE)])]
-    count, ties_left = 0, 1 + len(pool) // _ELDER_SHARE
+    count = 0
+    ties_left = 1 + len(pool) // _ELDER_SHARE
     for i, row in enumerate(pool):
         if rows.expires_at[row] > bar or (rows.expires_at[row] == bar and ties_left > 0):
             ties_left -= rows.expires_at[row] == bar
-            pool[i], pool[count] = pool[count], row
+            pool[i] = pool[count]
+            pool[count] = row
             count += 1
     return count
 
@@ -267,4 +274,5 @@ def renumber(level: Level, rows: Rows, kept: Ints, homes: Indices, next_member: 
         center = level.center_rows[position]
         alive = center != NO_ROW and rows.state[center] == LIVE
         level.center_rows[position] = rows.scratch[center] if alive else NO_ROW
-    level.tally[ROWS_SEEN], level.tally[DEPARTURES_SEEN] = len(kept), 0
+    level.tally[ROWS_SEEN] = len(kept)
+    level.tally[DEPARTURES_SEEN] = 0

@@ -51,7 +51,9 @@ def alternate(
     bank: Bank, balls: Ints, clusters: int, preset: Preset, progress: Progress = SILENT
 ) -> Alternation:
     """Iterate until the objective settles. It may rise on the way, as rows change balls."""
-    weights, damping, stale = equal_weights(bank), preset.damping, True
+    weights = equal_weights(bank)
+    damping = preset.damping
+    stale = True
     history: list[float] = []
     while True:
         if stale:
@@ -64,7 +66,8 @@ def alternate(
         if converged or len(history) == MOST_ITERATIONS:
             fused = fuse(kernels, weights)
             return Alternation(balls, weights, fused, embedding, history, converged)
-        previous, balls = balls, update_membership(bank.fused(weights), balls)
+        previous = balls
+        balls = update_membership(bank.fused(weights), balls)
         stale = not np.array_equal(previous, balls)
         progress.report(1 - 0.8 ** len(history))  # most fits end long before the limit
 

@@ -46,7 +46,8 @@ def row_gaps(kernel: Kernel, row: int) -> Floats:
 
 def update_membership(kernel: Kernel, balls: Ints) -> Ints:
     """Move all rows at once to their nearest centre. Ties stay put, and no ball is left empty."""
-    gaps, moved = center_gaps(kernel, balls), balls.copy()
+    gaps = center_gaps(kernel, balls)
+    moved = balls.copy()
     leaving = gaps.min(axis=0) < _own(gaps, balls)
     moved[leaving] = gaps[:, leaving].argmin(axis=0)
     _refill_empty(moved, _own(gaps, moved), len(gaps))
@@ -58,7 +59,8 @@ def kernel_k_means(kernel: Kernel, seeds: list[int]) -> Ints:
     balls: Ints = np.argmin([row_gaps(kernel, seed) for seed in seeds], axis=0)
     balls[seeds] = np.arange(len(seeds))
     for _ in range(_PASSES):
-        previous, balls = balls, update_membership(kernel, balls)
+        previous = balls
+        balls = update_membership(kernel, balls)
         if np.array_equal(previous, balls):
             break
     return balls

@@ -20,7 +20,8 @@ class DenseKernel:
     """A kernel held as its full matrix."""
 
     def __init__(self, matrix: AnyArray) -> None:
-        self._matrix, self.diagonal = matrix, matrix.diagonal()
+        self._matrix = matrix
+        self.diagonal = matrix.diagonal()
 
     def row(self, row: int) -> AnyArray:
         return self._matrix[row, :]
@@ -38,7 +39,8 @@ class FactoredKernel:
     """A kernel held as features, whose inner products are its entries."""
 
     def __init__(self, features: AnyArray) -> None:
-        self._features, self.diagonal = features, np.vecdot(features, features)
+        self._features = features
+        self.diagonal = np.vecdot(features, features)
 
     def row(self, row: int) -> AnyArray:
         return self._features @ self._features[row, :]

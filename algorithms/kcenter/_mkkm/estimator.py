@@ -120,7 +120,8 @@ class GranularBallMKKM(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         """
         preset = self._checked_parameters()
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-        steps, vote = by_percent(progress), None
+        steps = by_percent(progress)
+        vote = None
         steps.report(0)
         if preset.kernels == "precomputed":
             matrices = self._checked_kernels(X, preset)
@@ -138,7 +139,8 @@ class GranularBallMKKM(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         for message in clustering.warnings(self.n_clusters):
             warnings.warn(message, KernelClusteringWarning, stacklevel=2)
         validate_data(self, matrices[0] if vote is None else X, skip_check_array=True)
-        self._vote, self.sample_indices_ = vote, np.sort(sampled)
+        self._vote = vote
+        self.sample_indices_ = np.sort(sampled)
         self._publish(clustering, clustering.balls[representatives])
         return self
 
@@ -152,7 +154,8 @@ class GranularBallMKKM(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         return self._vote.labels[self._vote.representatives(table)]
 
     def __sklearn_tags__(self) -> Tags:
-        tags, precomputed = super().__sklearn_tags__(), self.kernels == "precomputed"
+        tags = super().__sklearn_tags__()
+        precomputed = self.kernels == "precomputed"
         tags.input_tags.pairwise = precomputed
         tags.input_tags.sparse = not precomputed
         tags.input_tags.allow_nan = not precomputed and self.metric is None
@@ -166,7 +169,8 @@ class GranularBallMKKM(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         sampling: Progress,
         learning: Progress,
     ) -> tuple[Ints, Clustering, Vote]:
-        (rows, columns), clusters = table.shape, self.n_clusters
+        rows, columns = table.shape
+        clusters = self.n_clusters
         self._check_memory(preset, min(rows, self.sample_size), columns=columns)
         scaling = self._fit_scaling(table, preset)
         sampler = Sampler(table, scaling, rng)
@@ -180,7 +184,8 @@ class GranularBallMKKM(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         return sample.rows, clustering, Vote(scaling, index, clustering.labels)
 
     def _fit_scaling(self, table: Table, preset: Preset) -> Scaling:
-        features, wide = self.metric is None, table.shape[1] >= preset.unit_rows_from
+        features = self.metric is None
+        wide = table.shape[1] >= preset.unit_rows_from
         z_score = features if self.scale_columns is None else self.scale_columns
         unit_rows = features and wide if self.scale_rows is None else self.scale_rows
         return fit_scaling(table, self.metric, z_score, unit_rows, preset.fill_with_mean)
@@ -188,10 +193,13 @@ class GranularBallMKKM(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     def _publish(self, clustering: Clustering, balls: Ints) -> None:
         self.labelling_, self.ball_labels_ = clustering.labelling
         self.labels_ = self.ball_labels_[balls]
-        self.ball_membership_, self.ball_sizes_ = balls, np.bincount(balls)
-        self.kernel_names_, self.kernel_weights_ = clustering.kernel_names, clustering.weights
+        self.ball_membership_ = balls
+        self.ball_sizes_ = np.bincount(balls)
+        self.kernel_names_ = clustering.kernel_names
+        self.kernel_weights_ = clustering.weights
         self.objective_history_ = np.array(clustering.objective_history)
-        self.n_iter_, self.converged_ = len(self.objective_history_), clustering.converged
+        self.n_iter_ = len(self.objective_history_)
+        self.converged_ = clustering.converged
         self.warnings_ = clustering.warnings(self.n_clusters)
 
     def _checked_parameters(self) -> Preset:

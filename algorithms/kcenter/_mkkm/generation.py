@@ -26,13 +26,15 @@ def generate_balls(kernel: Kernel, clusters: int, cap: int, rng: np.random.Gener
 def center_consistency(kernel: Kernel) -> float:
     """The CCM of the ball with this kernel: how nearly its core is as dense as the whole."""
     distances = _distances_to_center(kernel)
-    mean, radius = distances.mean(), distances.max()
+    mean = distances.mean()
+    radius = distances.max()
     if radius == 0:
         return 1.0
     # Both rows of a pair lie at the mean distance, whichever way it is rounded.
     rounding = np.finfo(kernel.diagonal.dtype).eps ** 0.5
     within = np.count_nonzero(distances <= mean * (1 + rounding))
-    core, whole = within / mean, len(distances) / radius
+    core = within / mean
+    whole = len(distances) / radius
     return float(min(core, whole) / max(core, whole))
 
 
@@ -65,7 +67,8 @@ def _split_inconsistent(kernel: Kernel, balls: Ints, cap: int) -> bool:
     """One round, in place and lowest CCM first. Whether any ball was split."""
     members = [np.flatnonzero(balls == ball) for ball in range(balls.max() + 1)]
     consistency = np.array([center_consistency(kernel.within(rows)) for rows in members])
-    threshold, count = 2 * np.median(consistency), len(members)
+    threshold = 2 * np.median(consistency)
+    count = len(members)
     for ball in consistency.argsort(kind="stable"):
         if count >= cap or consistency[ball] >= threshold:
             break

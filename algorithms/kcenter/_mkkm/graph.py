@@ -43,7 +43,8 @@ def graph_rank(clusters: int) -> int:
 
 def lazy_walk(neighbors: Neighbors, count: int) -> sparse.csr_array:
     """A = (I + Δ^−½ W Δ^−½)/2, where W links each row to its `count` nearest at its own scale."""
-    targets, distances = neighbors.rows[:, :count], neighbors.distances[:, :count]
+    targets = neighbors.rows[:, :count]
+    distances = neighbors.distances[:, :count]
     rows, width = targets.shape
     affinities = np.exp(-np.square(distances / np.maximum(distances[:, -1:], NEGLIGIBLE)))
     starts = np.arange(rows + 1) * width

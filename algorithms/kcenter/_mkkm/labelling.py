@@ -57,7 +57,8 @@ def join_nearest_components(
 
     With more components than clusters some must be joined, and no walk can tell which are near.
     """
-    labels, links = labelling.ball_labels, balls[neighbors[:, :_CUT_NEIGHBORS]]
+    labels = labelling.ball_labels
+    links = balls[neighbors[:, :_CUT_NEIGHBORS]]
     parts = components(balls.repeat(links.shape[1]), links.ravel(), len(labels))
     if parts.max() <= labels.max() or _cut(labelling, balls, neighbors):
         return labelling
@@ -73,7 +74,8 @@ def mixture_labelling(vectors: Floats, balls: Ints, clusters: int, seed: int) ->
     that more than twice as many Gaussians fit hardly better, by Akaike's criterion. Curved or
     lumpy clusters fail it, and it is not tried without two rows per parameter.
     """
-    (rows, columns), more = vectors.shape, 2 * clusters + 2
+    rows, columns = vectors.shape
+    more = 2 * clusters + 2
     if rows < more * max((columns + 1) * (columns + 2), _LEAST_COMPONENT_ROWS):
         return None
     starts = min(max(_MIXTURE_COMPONENTS // clusters, 1), _MIXTURE_STARTS)

@@ -28,7 +28,8 @@ def needed_mb(
     if not preset.singleton_balls:
         balls = min(balls, max(rows // 2, 2 * clusters))  # splitting leaves no singletons
     if preset.kernels == "graph":
-        kernels, rank = GRAPH_COUNT, min(graph_rank(clusters), rows)
+        kernels = GRAPH_COUNT
+        rank = min(graph_rank(clusters), rows)
         bank_bytes = 4 * rows * (_FEATURE_COPIES * kernels * rank + 2 * balls)
     else:
         bank_bytes = 8 * (kernels + _SPARE_KERNELS) * rows**2

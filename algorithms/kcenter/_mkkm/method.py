@@ -41,11 +41,13 @@ class Clustering(NamedTuple):
 
     def warnings(self, clusters: int) -> list[str]:
         """What a user should know before trusting the labels."""
-        found, messages = self.labels.max() + 1, []
+        found = self.labels.max() + 1
+        messages = []
         if found < clusters:
             messages.append(f"found {found} of {clusters} clusters: rows coincide in kernel space")
         if len(self.weights) > 1 and self.weights.max() > _DOMINANT_WEIGHT:
-            name, weight = self.kernel_names[self.weights.argmax()], self.weights.max()
+            name = self.kernel_names[self.weights.argmax()]
+            weight = self.weights.max()
             messages.append(f"kernel {name} has {weight:.0%} of the weight; the rest hardly count")
         if not self.converged:
             messages.append(f"the objective was still changing after {MOST_ITERATIONS} iterations")
@@ -56,12 +58,16 @@ class Method:
     """Runs the steps of one preset on the sampled rows."""
 
     def __init__(self, preset: Preset, clusters: int, rng: np.random.Generator) -> None:
-        self._preset, self._clusters, self._rng = preset, clusters, rng
+        self._preset = preset
+        self._clusters = clusters
+        self._rng = rng
         self._seed = int(rng.integers(2**31))  # scikit-learn takes no Generator
 
     def cluster_vectors(self, index: NeighborIndex, progress: Progress) -> Clustering:
         """Cluster distinct rows, of which there are at least as many as clusters."""
-        preset, clusters, vectors = self._preset, self._clusters, index.vectors
+        preset = self._preset
+        clusters = self._clusters
+        vectors = index.vectors
         if clusters in (1, len(vectors)):
             return _direct(len(vectors), clusters)
         neighbors = index.among_themselves(max(NEIGHBOR_COUNTS))
@@ -86,7 +92,10 @@ class Method:
         return alternate(bank, balls, self._clusters, self._preset, progress.part(0.2, 1))
 
     def _label(self, result: Alternation, vectors: Floats, neighbors: Ints) -> Labelling:
-        preset, clusters, balls, seed = self._preset, self._clusters, result.balls, self._seed
+        preset = self._preset
+        clusters = self._clusters
+        balls = result.balls
+        seed = self._seed
         labelling = embedding_labelling(result, clusters, seed)
         if preset.second_labelling and preset.kernels == "graph":  # centred ones have no degrees
             second = second_labelling(result, clusters, seed)

@@ -24,7 +24,8 @@ class NeighborIndex:
     """Finds the stored vectors that are nearest to a query."""
 
     def __init__(self, vectors: Floats, norm: int) -> None:
-        self.vectors, self.norm = vectors, norm
+        self.vectors = vectors
+        self.norm = norm
         algorithm = "kd_tree" if vectors.shape[1] <= _TREE_AXES else "brute"
         self._search = NearestNeighbors(algorithm=algorithm, p=norm).fit(vectors)
 

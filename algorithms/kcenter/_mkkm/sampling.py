@@ -35,7 +35,9 @@ class Sampler:
     """Draws the sample from a table, adding rows of small clusters that chance would miss."""
 
     def __init__(self, table: Table, scaling: Scaling, rng: np.random.Generator) -> None:
-        self._table, self._scaling, self._rng = table, scaling, rng
+        self._table = table
+        self._scaling = scaling
+        self._rng = rng
         self._count = table.shape[0]
 
     def draw(self, size: int, clusters: int, top_up: bool, progress: Progress) -> Sample:
@@ -90,8 +92,10 @@ class Sampler:
 
     def _cells(self, cover: Ints, progress: Progress) -> tuple[Ints, float]:
         """Each row's nearest centre, and the radius of the cover."""
-        centers, metric = self._vectors(cover), f"l{self._scaling.norm}"
-        cells, radius = np.empty(self._count, np.int64), 0.0
+        centers = self._vectors(cover)
+        metric = f"l{self._scaling.norm}"
+        cells = np.empty(self._count, np.int64)
+        radius = 0.0
         for part in progress.over(chunks(*self._table.shape)):
             vectors = self._vectors(part)
             cells[part], gaps = pairwise_distances_argmin_min(vectors, centers, metric=metric)

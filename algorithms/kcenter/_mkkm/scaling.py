@@ -91,14 +91,16 @@ def _column_statistics(
     table: Table, metric: MetricName | None, fills: Floats
 ) -> tuple[Floats, Floats]:
     """Means and standard deviations. Those of a constant column are exact."""
-    parts, count = chunks(*table.shape), table.shape[0]
+    parts = chunks(*table.shape)
+    count = table.shape[0]
     first = _read(table, slice(1), metric, fills)[0]
     total, extent, squares = np.zeros((3, len(first)))
     for rows in parts:
         shifted = _read(table, rows, metric, fills) - first
         total += shifted.sum(axis=0)
         np.maximum(extent, np.abs(shifted).max(axis=0), out=extent)
-    means, units = first + total / count, np.where(extent > 0, extent, 1)
+    means = first + total / count
+    units = np.where(extent > 0, extent, 1)
     for rows in parts:
         squares += np.square((_read(table, rows, metric, fills) - means) / units).sum(axis=0)
     return means, units * np.sqrt(squares / count)

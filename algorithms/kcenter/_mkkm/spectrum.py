@@ -48,7 +48,8 @@ def leading_walk_eigenpairs(
     for _ in range(_FILTER_ROUNDS):
         basis = linalg.qr(_amplify(walk, block, cutoff), mode="economic", check_finite=False)[0]
         values, rotation = np.linalg.eigh(basis.T @ (walk @ basis))
-        block, cutoff = basis @ rotation, min(max(float(values[0]), 0.1), 0.999)
+        block = basis @ rotation
+        cutoff = min(max(float(values[0]), 0.1), 0.999)
     return Eigenpairs(values, block)
 
 

@@ -16,7 +16,9 @@ class Vote:
     """The model that a fit leaves: the scaling, and the sampled rows with their labels."""
 
     def __init__(self, scaling: Scaling, index: NeighborIndex, labels: Ints) -> None:
-        self._scaling, self._index, self.labels = scaling, index, labels
+        self._scaling = scaling
+        self._index = index
+        self.labels = labels
         self._key_order = row_keys(index.vectors).argsort()
 
     def representatives(self, table: Table, progress: Progress = SILENT) -> Ints:
@@ -28,7 +30,8 @@ class Vote:
 
     def _represent(self, vectors: Floats) -> Ints:
         """A sampled row represents itself and its duplicates. The others are voted on."""
-        stored, keys = row_keys(self._index.vectors), row_keys(vectors)
+        stored = row_keys(self._index.vectors)
+        keys = row_keys(vectors)
         places = stored.searchsorted(keys, sorter=self._key_order)
         chosen: Ints = self._key_order.take(places, mode="clip")
         if (unknown := stored[chosen] != keys).any():
@@ -38,7 +41,8 @@ class Vote:
     def _nearest_winner(self, vectors: Floats) -> Ints:
         """The nearest voter for the winning label. The lowest label wins a tie."""
         voters, distances = self._index.nearest(vectors, _VOTERS)
-        votes, weights = self.labels[voters], 1 / (np.square(distances) + NEGLIGIBLE)
+        votes = self.labels[voters]
+        weights = 1 / (np.square(distances) + NEGLIGIBLE)
         support = np.column_stack(
             [(weights * (votes == vote[:, None])).sum(axis=1) for vote in votes.T]
         )

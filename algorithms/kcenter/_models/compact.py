@@ -112,7 +112,10 @@ class CompactKCenter(StreamingKCenter):
         expiries = np.concatenate([s.columns["expires_at"].take(rows) for s, rows in live])
         chosen, radius = farthest_first(self._metric, vectors, self._k, int(expiries.argmax()))
         chosen.sort()
-        ids, centers, payloads, first = [], [], [], 0
+        ids = []
+        centers = []
+        payloads = []
+        first = 0
         for sketch, rows in live:
             own = rows[chosen[(first <= chosen) & (chosen < first + len(rows))] - first]
             first += len(rows)

@@ -100,7 +100,8 @@ class DynamicKCenter(StreamingKCenter):
         slot_centers = (
             self._refined()[0].slot_centers() if self._certified is not None and len(self) else None
         )
-        (self._k, self._epsilon), self._outliers = checked, int(outliers)
+        self._k, self._epsilon = checked
+        self._outliers = int(outliers)
         self._ladder = Ladder(self._k + self._outliers, self._epsilon, self._metric, self._work)
         self._certified = None
         if slot_centers is not None:
@@ -179,7 +180,8 @@ class DynamicKCenter(StreamingKCenter):
             raise ValueError("this needs the refined answer, but the model has refine=False")
         assert self._store is not None
         # It is out of the model while it changes, so a failing metric takes it along.
-        certified, self._certified = self._certified or self._new_certified(self._store), None
+        certified = self._certified or self._new_certified(self._store)
+        self._certified = None
         solution = certified.solution(self._now)
         self._certified = certified
         return certified.published, solution
@@ -189,7 +191,8 @@ class DynamicKCenter(StreamingKCenter):
         if not len(self):
             return None
         published, solution = self._refined()
-        store, metric = published.store.copy(), Metric(self._metric.choice)
+        store = published.store.copy()
+        metric = Metric(self._metric.choice)
         return Snapshot(
             solution, store, metric, published.slot_centers(), self._outliers, self._now
         )

@@ -6,7 +6,8 @@ from kcenter._search.outliers import refute_or_cover
 from kcenter._search.published import Published
 
 # The bound is raised once radius ÷ bound has grown by the first factor, to within the second.
-_DRIFT, _LEEWAY = 1.12, 1.05
+_DRIFT = 1.12
+_LEEWAY = 1.05
 
 
 class Certified:
@@ -15,7 +16,8 @@ class Certified:
     def __init__(self, published: Published, ladder: Ladder, epsilon: float) -> None:
         self.published = published
         self._ladder = ladder
-        self._k, self._outliers = len(published.center_rows), len(published.policy.worst) - 1
+        self._k = len(published.center_rows)
+        self._outliers = len(published.policy.worst) - 1
         self._factor = 13 + 6 * epsilon if self._outliers else 2 + epsilon
         self._lower_bound = self._usual_ratio = 0.0
 
@@ -44,9 +46,11 @@ class Certified:
         bracket = self._ladder.bracket(published.store)
         self._lower_bound = max(self._lower_bound, bracket.lower_bound)
         while published.radius > self._factor * self._lower_bound:
-            before, found = published.radius, bracket.center_rows
+            before = published.radius
+            found = bracket.center_rows
             if self._outliers:
-                vectors, sizes = published.store.rows.vectors, (self._k, self._outliers)
+                vectors = published.store.rows.vectors
+                sizes = (self._k, self._outliers)
                 verdict = refute_or_cover(
                     published.metric, vectors, bracket, *sizes, before, self._factor
                 )

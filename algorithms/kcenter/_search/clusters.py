@@ -45,7 +45,8 @@ class Clusters(NamedTuple):
 
 def new_clusters(k: int, rows: Rows, tile: Tile) -> Clusters:
     capacity, axes = rows.vectors.shape
-    table, tally = np.zeros((7, k), np.int32), np.zeros(5, np.int64)
+    table = np.zeros((7, k), np.int32)
+    tally = np.zeros(5, np.int64)
     table[CENTER] = table[WORST] = NO_ROW
     tally[DEPARTURES_SEEN] = rows.tally[DEPARTURE_COUNT]
     by_slot = table, np.zeros((k, axes)), np.zeros(k), np.empty((k + 1, axes))
@@ -81,7 +82,8 @@ def segment(clusters: Clusters, slot: int) -> slice:
 
 @inlined
 def smallest_slot(clusters: Clusters) -> int:
-    sizes, smallest = clusters.table[SIZE], 0
+    sizes = clusters.table[SIZE]
+    smallest = 0
     for slot in range(len(sizes)):
         smallest = slot if sizes[slot] < sizes[smallest] else smallest
     return smallest
@@ -97,9 +99,11 @@ def _list(clusters: Clusters, slot: int, row: int) -> None:
 @kernel
 def list_all(clusters: Clusters, state: Codes) -> None:
     """Lay the segments out afresh, each with room to grow."""
-    table, end = clusters.table, 0
+    table = clusters.table
+    end = 0
     for slot in range(table.shape[1]):
-        table[START, slot], table[LISTED, slot] = end, 0
+        table[START, slot] = end
+        table[LISTED, slot] = 0
         table[ROOM, slot] = table[SIZE, slot] * 3 // 2 + _SPARE_MEMBERS
         end += table[ROOM, slot]
     clusters.tally[MEMBERS_END] = end
@@ -111,19 +115,23 @@ def list_all(clusters: Clusters, state: Codes) -> None:
 @kernel
 def _enrol(clusters: Clusters, rows: Rows, pool: Indices) -> None:
     """Add rows to the clusters that they are labelled with. Every other live row is enrolled."""
-    table, full = clusters.table, False
+    table = clusters.table
+    full = False
     for row in pool:
         slot = clusters.slots[row]
         table[SIZE, slot] += 1
         if clusters.gaps[row] >= clusters.reaches[slot]:
-            clusters.reaches[slot], table[WORST, slot] = clusters.gaps[row], row
+            clusters.reaches[slot] = clusters.gaps[row]
+            table[WORST, slot] = row
         if table[LISTED, slot] == table[ROOM, slot] and not full:
-            end, room = clusters.tally[MEMBERS_END], 2 * table[ROOM, slot] + _SPARE_MEMBERS
+            end = clusters.tally[MEMBERS_END]
+            room = 2 * table[ROOM, slot] + _SPARE_MEMBERS
             full = end + room > len(clusters.members)
             if not full:
                 for i, member in enumerate(clusters.members[segment(clusters, slot)]):
                     clusters.members[end + i] = member
-                table[START, slot], table[ROOM, slot] = end, room
+                table[START, slot] = end
+                table[ROOM, slot] = room
                 clusters.tally[MEMBERS_END] = end + room
         if not full:
             _list(clusters, slot, row)
@@ -134,7 +142,8 @@ def _enrol(clusters: Clusters, rows: Rows, pool: Indices) -> None:
 @inlined
 def _gather_near(metric: int, clusters: Clusters, reach: float) -> int:
     """List, in slot order, the centres within reach of the last of `near_vectors`."""
-    count, k = 0, len(clusters.reaches)
+    count = 0
+    k = len(clusters.reaches)
     for slot in range(k):
         if clusters.table[CENTER, slot] != VACANT and (
             reach == np.inf
@@ -148,7 +157,8 @@ def _gather_near(metric: int, clusters: Clusters, reach: float) -> int:
 
 @kernel
 def _place(metric: int, clusters: Clusters, rows: Rows, pool: Indices, near_count: int) -> None:
-    centers, slots = clusters.near_vectors[:near_count], clusters.slots
+    centers = clusters.near_vectors[:near_count]
+    slots = clusters.slots
     assign_rows(metric, centers, rows.vectors, pool, clusters.tile, slots, clusters.gaps)
     for row in pool:
         slots[row] = clusters.table[NEAR, slots[row]]
@@ -157,7 +167,8 @@ def _place(metric: int, clusters: Clusters, rows: Rows, pool: Indices, near_coun
 
 @kernel
 def take_departures(clusters: Clusters, rows: Rows) -> int:
-    first, count = clusters.tally[DEPARTURES_SEEN], 0
+    first = clusters.tally[DEPARTURES_SEEN]
+    count = 0
     for row in rows.departures[first : rows.tally[DEPARTURE_COUNT]]:
         if row < clusters.tally[ROWS_SEEN]:
             slot = clusters.slots[row]
@@ -172,7 +183,8 @@ def take_departures(clusters: Clusters, rows: Rows) -> int:
 @kernel
 def take_arrivals(metric: int, clusters: Clusters, rows: Rows) -> int:
     """There must be a centre. Only arrivals are measured: a departure can only lower the radius."""
-    first, count = clusters.tally[ROWS_SEEN], 0
+    first = clusters.tally[ROWS_SEEN]
+    count = 0
     for row in range(first, rows.tally[ROW_COUNT]):
         clusters.slots[row] = 0
         rows.scratch[count] = row
@@ -190,14 +202,19 @@ def tidy(clusters: Clusters, rows: Rows, slot: int) -> None:
     table = clusters.table
     if table[LISTED, slot] == table[SIZE, slot] and table[WORST, slot] != NO_ROW:
         return
-    members, kept, worst, reach = clusters.members[segment(clusters, slot)], 0, NO_ROW, -1.0
+    members = clusters.members[segment(clusters, slot)]
+    kept = 0
+    worst = NO_ROW
+    reach = -1.0
     for row in members:
         live = rows.state[row] == LIVE
         members[kept] = row
         kept += live
         if clusters.gaps[row] > reach and live:
-            worst, reach = row, clusters.gaps[row]
-    table[LISTED, slot], table[WORST, slot] = kept, worst
+            worst = row
+            reach = clusters.gaps[row]
+    table[LISTED, slot] = kept
+    table[WORST, slot] = worst
     clusters.reaches[slot] = max(reach, 0.0)
     clusters.tally[STEPS] += len(members)
 
@@ -205,15 +222,21 @@ def tidy(clusters: Clusters, rows: Rows, slot: int) -> None:
 @kernel
 def _release(metric: int, clusters: Clusters, rows: Rows, slot: int, row: int) -> None:
     """Put a slot's centre on a row, and give its members to whichever centres are now nearest."""
-    table, vectors, k = clusters.table, clusters.center_vectors, len(clusters.reaches)
+    table = clusters.table
+    vectors = clusters.center_vectors
+    k = len(clusters.reaches)
     tidy(clusters, rows, slot)
-    pool, spread = rows.scratch[: table[LISTED, slot]], length(metric, clusters.reaches[slot])
+    pool = rows.scratch[: table[LISTED, slot]]
+    spread = length(metric, clusters.reaches[slot])
     for i, member in enumerate(clusters.members[segment(clusters, slot)]):
         pool[i] = member
     copy_vector(vectors, slot, clusters.near_vectors, k)
     copy_vector(rows.vectors, row, vectors, slot)
-    table[CENTER, slot], table[SIZE, slot], table[LISTED, slot] = row, 0, 0
-    table[WORST, slot], clusters.reaches[slot] = NO_ROW, 0.0
+    table[CENTER, slot] = row
+    table[SIZE, slot] = 0
+    table[LISTED, slot] = 0
+    table[WORST, slot] = NO_ROW
+    clusters.reaches[slot] = 0.0
     if len(pool):
         # If some centre is c from the old place, every member's nearest is within 2 × spread + c.
         closest = np.inf
@@ -229,7 +252,10 @@ def _release(metric: int, clusters: Clusters, rows: Rows, slot: int, row: int) -
 @kernel
 def _attract(metric: int, clusters: Clusters, rows: Rows, slot: int) -> None:
     """Take from the other clusters the rows to which a slot's centre is now nearest."""
-    table, vectors, gaps, taken = clusters.table, clusters.center_vectors, clusters.gaps, 0
+    table = clusters.table
+    vectors = clusters.center_vectors
+    gaps = clusters.gaps
+    taken = 0
     always = on_map(metric, vectors)
     for other in range(len(clusters.reaches)):
         if other == slot or table[SIZE, other] == 0:
@@ -239,7 +265,8 @@ def _attract(metric: int, clusters: Clusters, rows: Rows, slot: int) -> None:
         least_gap = separation_within(metric, half_way * (1 - 1e-8))
         if clusters.reaches[other] < least_gap:
             continue
-        members, kept = clusters.members[segment(clusters, other)], 0
+        members = clusters.members[segment(clusters, other)]
+        kept = 0
         for row in members:
             gap = np.inf
             if always or gaps[row] >= least_gap:
@@ -258,7 +285,8 @@ def _attract(metric: int, clusters: Clusters, rows: Rows, slot: int) -> None:
             table[WORST, other] = NO_ROW
         clusters.tally[STEPS] += 2 * len(members)
     for row in rows.scratch[:taken]:
-        clusters.slots[row], gaps[row] = slot, separation(metric, vectors, slot, rows.vectors, row)
+        clusters.slots[row] = slot
+        gaps[row] = separation(metric, vectors, slot, rows.vectors, row)
     _enrol(clusters, rows, rows.scratch[:taken])
     clusters.tally[STEPS] += len(clusters.reaches) + 4 * taken
 
@@ -279,7 +307,8 @@ def _sift_in(heap: Indices, gaps: Floats, row: int) -> None:
             child += 1
         if _gap(gaps, heap[child]) >= gaps[row]:
             break
-        heap[at], at = heap[child], child
+        heap[at] = heap[child]
+        at = child
     heap[at] = row
 
 
@@ -291,7 +320,8 @@ def _gap(gaps: Floats, row: int) -> float:
 @kernel
 def worst_served(clusters: Clusters, rows: Rows, worst: Indices) -> float:
     """Fill `worst` with the rows of widest gap. The narrowest of them is first; return its gap."""
-    table, gaps = clusters.table, clusters.gaps
+    table = clusters.table
+    gaps = clusters.gaps
     worst[:] = NO_ROW
     for slot in range(len(clusters.reaches)):
         if table[WORST, slot] == NO_ROW:
@@ -315,16 +345,19 @@ def renumber(old: Clusters, new: Clusters, rows: Rows, kept: Ints) -> int:
 
     Leaves each old row's new number in the scratch space, and counts the departures it took.
     """
-    departures, table = take_departures(old, rows), old.table
+    departures = take_departures(old, rows)
+    table = old.table
     for slot in range(table.shape[1]):
         if table[CENTER, slot] >= 0 and rows.state[table[CENTER, slot]] != LIVE:
             table[CENTER, slot] = DEPARTED
     for number, row in enumerate(kept):
         rows.scratch[row] = number
-        new.slots[number], new.gaps[number] = old.slots[row], old.gaps[row]
+        new.slots[number] = old.slots[row]
+        new.gaps[number] = old.gaps[row]
     for line in (CENTER, WORST):
         for slot in range(table.shape[1]):
             if table[line, slot] >= 0:
                 table[line, slot] = rows.scratch[table[line, slot]]
-    new.tally[ROWS_SEEN], new.tally[DEPARTURES_SEEN] = len(kept), 0
+    new.tally[ROWS_SEEN] = len(kept)
+    new.tally[DEPARTURES_SEEN] = 0
     return departures

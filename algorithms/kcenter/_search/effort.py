@@ -36,8 +36,11 @@ class Allowance:
         steps: float = math.inf,
         report: Callable[[float], None] = lambda used: None,
     ) -> None:
-        self._seconds, self._steps, self._report = seconds, steps, report
-        self._started, self._spent = time.monotonic(), 0
+        self._seconds = seconds
+        self._steps = steps
+        self._report = report
+        self._started = time.monotonic()
+        self._spent = 0
 
     @property
     def steps_left(self) -> float:
@@ -75,11 +78,14 @@ class Descent:
         # An aim cannot be called fruitless before there was time to check a few plans.
         check = scan_steps(self.metric.code, self.rows.vectors, len(self.clusters.reaches))
         patience = max(_FIRST_PATIENCE, _FIRST_CHECKS * check * int(self.rows.tally[LIVE_COUNT]))
-        step, failures = LEAST_GAIN, 0
+        step = LEAST_GAIN
+        failures = 0
         while self.radius * (1 - _LEAST_STEP) > lower_bound and allowance.spend() < 1:
             self.aim(self.radius * (1 - step), release=failures % 2 == 0)
             if not self._pursue(patience, allowance):
-                step, patience, failures = max(step / 2, _LEAST_STEP), 2 * patience, failures + 1
+                step = max(step / 2, _LEAST_STEP)
+                patience = 2 * patience
+                failures = failures + 1
 
     def aim(self, radius: float, release: bool = False) -> None:
         state = self.search, self.clusters, self.rows
@@ -95,14 +101,18 @@ class Descent:
             return swap.run(code, self.search, self.clusters, self.rows, steps, *groups)
 
     def _pursue(self, patience: int, allowance: Allowance) -> bool:
-        tally, found, used = self.clusters.tally, False, 0.0
+        tally = self.clusters.tally
+        found = False
+        used = 0.0
         while not found and patience > 0 and used < 1:
-            started, before = time.monotonic(), int(tally[STEPS])
+            started = time.monotonic()
+            before = int(tally[STEPS])
             found = self.advance(int(min(self._slice, patience, allowance.steps_left)))
             spent = int(tally[STEPS]) - before
             if spent >= self._slice and time.monotonic() - started < _SLICE_S / 2:
                 self._slice *= 2
-            patience, used = patience - spent, allowance.spend(spent)
+            patience = patience - spent
+            used = allowance.spend(spent)
         return found
 
 
@@ -121,18 +131,21 @@ class Snapshot:
         """Never worse than `solution`, in its radius or its bound."""
         if checked_seconds(seconds) == 0 or self.solution.radius == 0:
             return self.solution
-        allowance, k = Allowance(seconds), len(self.slot_centers.rows)
+        allowance = Allowance(seconds)
+        k = len(self.slot_centers.rows)
         published = Published(k, self.outliers, self.metric, self.store)
         published.start_from(self.slot_centers, self.now)
         lower_bound = self._bound(allowance, share_per_scan=allowance.spend() / k)
-        search, worst = swap.new_search(k, hard_capacity=16 * k + 512), published.policy.worst
+        search = swap.new_search(k, hard_capacity=16 * k + 512)
+        worst = published.policy.worst
         descent = Descent(self.metric, search, published.clusters, self.store.rows, worst)
         descent.run(lower_bound, allowance)
         published.conclude(self.now)
         return published.solution(lower_bound)
 
     def _bound(self, allowance: Allowance, share_per_scan: float) -> float:
-        k, answer = len(self.slot_centers.rows) + self.outliers, self.solution
+        k = len(self.slot_centers.rows) + self.outliers
+        answer = self.solution
         if share_per_scan * scans_needed(k) > BOUND_SHARE:
             return answer.lower_bound
         vectors = self.store.rows.vectors.take(self.store.live_rows(), axis=0)

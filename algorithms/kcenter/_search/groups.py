@@ -19,7 +19,9 @@ from kcenter.compiled import inlined, kernel
 NO_SITE = -1
 _SITES = 48
 _MOST_STRATA = 24  # more groups than this share them
-_POOLS, _POOL_ROWS, _POOL_USES = 4096, 512, 32
+_POOLS = 4096
+_POOL_ROWS = 512
+_POOL_USES = 32
 _SCANNED_ROWS = 512  # at a time, until a pool is full
 # Rows of `Groups.table`: the quota, the planned centres, and the site that would gain most.
 LEAST, MOST, COUNT, BEST_SITE = range(4)
@@ -57,8 +59,10 @@ def new_groups(
     metric: int, vectors: Floats, of_row: Indices, starts: Ints, least: Ints, most: Ints
 ) -> Groups:
     """For rows in the order that `stratify` gave."""
-    table, strata = np.zeros((4, len(least)), np.int32), len(starts) - 1
-    table[LEAST], table[MOST] = least, most
+    table = np.zeros((4, len(least)), np.int32)
+    strata = len(starts) - 1
+    table[LEAST] = least
+    table[MOST] = most
     pools = min(_POOLS, len(vectors))
     return Groups(
         of_row=of_row,
@@ -78,7 +82,8 @@ def count_centers(groups: Groups, plan: Indices, sites: Indices) -> None:
     for rows in (plan, sites):
         for row in rows:
             group = groups.of_row[row]
-            groups.table[COUNT, group], groups.table[BEST_SITE, group] = 0, NO_SITE
+            groups.table[COUNT, group] = 0
+            groups.table[BEST_SITE, group] = NO_SITE
     for row in plan:
         groups.table[COUNT, groups.of_row[row]] += 1
 
@@ -95,7 +100,8 @@ def _can_shrink(groups: Groups, group: int) -> bool:
 
 @inlined
 def may_replace(groups: Groups, center: int, row: int) -> bool:
-    old, new = groups.of_row[center], groups.of_row[row]
+    old = groups.of_row[center]
+    new = groups.of_row[row]
     return bool(old == new) or (_can_shrink(groups, old) and _can_grow(groups, new))
 
 
@@ -131,8 +137,10 @@ def _fill_pool(
     """Read each stratum from a random place, until enough rows are in reach."""
     gaps = groups.everyone.gaps
     for stratum in range(len(groups.starts) - 1):
-        first, end = groups.starts[stratum], groups.starts[stratum + 1]
-        pool, count = groups.pools[groups.pool_of_row[needy], stratum], 0
+        first = groups.starts[stratum]
+        end = groups.starts[stratum + 1]
+        pool = groups.pools[groups.pool_of_row[needy], stratum]
+        count = 0
         parts = (end - first + _SCANNED_ROWS - 1) // _SCANNED_ROWS
         first_part = random_below(clusters, parts)
         for part in range(first_part, first_part + parts):
@@ -167,16 +175,19 @@ def sample_group_sites(
     at = groups.pool_of_row[needy]
     if groups.by_pool[NEEDY, at] != needy:
         at = groups.pool_of_row[needy] = groups.pools_filled[0] % len(groups.pools)
-        groups.by_pool[NEEDY, at], groups.by_pool[USES, at] = needy, 0
+        groups.by_pool[NEEDY, at] = needy
+        groups.by_pool[USES, at] = 0
         groups.pools_filled[0] += 1
     if groups.by_pool[USES, at] == 0:
         _fill_pool(metric, groups, clusters, vectors, needy, target)
         groups.by_pool[USES, at] = _POOL_USES
     groups.by_pool[USES, at] -= 1
-    count, strata = 0, len(groups.starts) - 1
+    count = 0
+    strata = len(groups.starts) - 1
     for stratum in range(strata):
         pool = groups.pools[at, stratum]
-        share, first = (_SITES - count) // (strata - stratum), random_below(clusters, pool[0])
+        share = (_SITES - count) // (strata - stratum)
+        first = random_below(clusters, pool[0])
         for i in range(first, first + min(share, pool[0])):
             row = pool[1 + i % pool[0]]
             put(metric, sites, count, vectors, row)

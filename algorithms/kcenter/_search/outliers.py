@@ -41,7 +41,8 @@ def cover(
     metric: Metric, vectors: Floats, bracket: Bracket, k: int, z: int, r: float
 ) -> Indices | None:
     """Rows that cover all but z points within 3r + 5δ; or None, which refutes the radius r."""
-    weights, chosen = bracket.sizes.copy(), np.empty(k, np.int64)
+    weights = bracket.sizes.copy()
+    chosen = np.empty(k, np.int64)
     near, far = (
         metric.separation(reach * (1 + ROUNDING_MARGIN))
         for reach in (r + 2 * bracket.radius, 3 * r + 4 * bracket.radius)
@@ -56,7 +57,8 @@ def refute_or_cover(
     metric: Metric, vectors: Floats, bracket: Bracket, k: int, z: int, radius: float, factor: float
 ) -> float | Indices:
     """A lower bound within `factor` of the radius, or else centres with a smaller radius."""
-    r, least = radius / 2, radius / factor * (1 + ROUNDING_MARGIN)
+    r = radius / 2
+    least = radius / factor * (1 + ROUNDING_MARGIN)
     while True:
         r = max(r * _SHRINK, least)
         if (centers := cover(metric, vectors, bracket, k, z, r)) is None:

@@ -19,7 +19,8 @@ from kcenter.metrics import ROUNDING_MARGIN, Metric
 
 _ANCHORS_PER_CENTER = 4
 _BISECTIONS = 8
-_MOST_MEMBERS, _MOST_IN_ALL = 2048, 1 << 22  # that are kept
+_MOST_MEMBERS = 2048  # that one ball keeps
+_MOST_IN_ALL = 1 << 22
 
 
 class _Ball(NamedTuple):
@@ -50,9 +51,12 @@ def packing_bound(
     `in_time` is asked once for each pass over the points. `servable` tells whether up to k
     disjoint balls, given by their rows, can each have a centre.
     """
-    count, balls = _ANCHORS_PER_CENTER * k, []
-    coverage, most = Coverage(metric, vectors, count), min(_MOST_MEMBERS, 1 + _MOST_IN_ALL // count)
-    middle, widest = metric.separation((low + high) / 2), metric.separation(high)
+    count = _ANCHORS_PER_CENTER * k
+    balls = []
+    coverage = Coverage(metric, vectors, count)
+    most = min(_MOST_MEMBERS, 1 + _MOST_IN_ALL // count)
+    middle = metric.separation((low + high) / 2)
+    widest = metric.separation(high)
     for anchor in coverage.traverse(count):
         balls.append(_ball(anchor, coverage.scanned, middle, widest, most))
         if not in_time():
@@ -73,7 +77,9 @@ def _ball(anchor: int, scanned: Floats, middle: float, widest: float, most: int)
     bulk = int(np.count_nonzero(gaps <= middle))
     if len(members) > most:
         inner = gaps.argpartition(most)
-        members, gaps, widest = members[inner[:most]], gaps[inner[:most]], gaps[inner[most]]
+        widest = gaps[inner[most]]
+        members = members[inner[:most]]
+        gaps = gaps[inner[:most]]
     order = gaps.argsort()
     return _Ball(anchor, members[order], np.concatenate((gaps[order], (widest,))), bulk)
 
@@ -83,7 +89,8 @@ def _pack(
 ) -> tuple[list[Ints], float]:
     """Up to k+1 disjoint balls, smallest first, and the separation at which one of them grows."""
     sizes = [int(ball.gaps.searchsorted(reach, "right")) for ball in balls]
-    taken, grows_at = np.zeros(len(coverage.gaps), bool), np.inf
+    taken = np.zeros(len(coverage.gaps), bool)
+    grows_at = np.inf
     packed: list[Ints] = []
     for size, ball in sorted(zip(sizes, balls, strict=True), key=lambda by: (by[0], by[1].bulk)):
         members = ball.members[:size]

@@ -37,7 +37,8 @@ _LARGEST_GAIN = 0.08
 _URGENT = 1.08  # this far above the level, a repair goes ahead even with no steps in hand
 _FIRST_RETREAT = 0.05
 # In searches: what the first answer is given, and the most that may be saved or owed.
-_FIRST_CREDIT, _MOST_CREDIT = 12, 20
+_FIRST_CREDIT = 12
+_MOST_CREDIT = 20
 _SMALL_STREAM = 500
 _SEARCHES_PER_TURNOVER = 28  # a large live set changes too slowly to repay more
 
@@ -81,10 +82,12 @@ def _steps_per_search(metric: int, rows: Rows, k: int) -> int:
 
 @kernel
 def _tighten(metric: int, clusters: Clusters, search: Search, policy: Policy, rows: Rows) -> None:
-    ledger, steps = policy.ledger, _steps_per_search(metric, rows, len(clusters.reaches))
+    ledger = policy.ledger
+    steps = _steps_per_search(metric, rows, len(clusters.reaches))
     radius = length(metric, worst_served(clusters, rows, policy.worst))
     level = min(ledger[LEVEL] or radius, radius * _URGENT)
-    gain, retreat = LEAST_GAIN, _FIRST_RETREAT
+    gain = LEAST_GAIN
+    retreat = _FIRST_RETREAT
     while 0 < radius < np.inf:
         # Two things are worth going into debt for: a repair, and freeing a centre whose whole
         # cluster could be ignored, for as long as that works.
@@ -102,13 +105,15 @@ def _tighten(metric: int, clusters: Clusters, search: Search, policy: Policy, ro
         ledger[CREDIT] -= clusters.tally[STEPS] - before
         ledger[FAILURES] = 0 if found else ledger[FAILURES] + 1
         if found:
-            previous, radius = radius, length(metric, worst_served(clusters, rows, policy.worst))
+            previous = radius
+            radius = length(metric, worst_served(clusters, rows, policy.worst))
             if radius >= previous:  # the user's function has failed, or is no metric
                 break
             level = min(level, radius * (1 + LEAST_GAIN))
             gain = gain if repair else min(2 * gain, _LARGEST_GAIN)
         elif repair:
-            level, retreat = level * (1 + retreat), 2 * retreat
+            level = level * (1 + retreat)
+            retreat = 2 * retreat
         elif gain > LEAST_GAIN:
             gain = LEAST_GAIN
         else:  # and the longer that nothing is found, the less often it is sought
@@ -129,12 +134,11 @@ def conclude(
             reason = Reason.OPENED if before == VACANT else Reason.IMPROVED
             if before == DEPARTED:
                 reason = Reason.EXPIRED if policy.center_expiries[slot] <= now else Reason.REMOVED
-            policy.by_slot[REASON, slot], policy.by_slot[BEFORE, slot] = reason.value, _EXPLAINED
+            policy.by_slot[REASON, slot] = reason.value
+            policy.by_slot[BEFORE, slot] = _EXPLAINED
         if center != VACANT:
-            policy.by_slot[KEY, slot], policy.center_expiries[slot] = (
-                keys[center],
-                rows.expires_at[center],
-            )
+            policy.by_slot[KEY, slot] = keys[center]
+            policy.center_expiries[slot] = rows.expires_at[center]
     gap = worst_served(clusters, rows, policy.worst)
     policy.ledger[PUBLISHED_RADIUS] = length(metric, gap)
     return gap
@@ -151,7 +155,9 @@ def catch_up(
     now: float,
 ) -> tuple[bool, float]:
     """Take in every change to a store with live rows. Tells if any departed, and the radius."""
-    ledger, worst, k = policy.ledger, policy.worst, len(clusters.reaches)
+    ledger = policy.ledger
+    worst = policy.worst
+    k = len(clusters.reaches)
     departures = ledger[DEPARTURES] + take_departures(clusters, rows)
     first = open_first(clusters, rows)
     arrivals = take_arrivals(metric, clusters, rows)
@@ -167,7 +173,8 @@ def catch_up(
     enough = _SEARCHES_PER_TURNOVER * _steps_per_search(metric, rows, k) / rows.tally[LIVE_COUNT]
     ledger[CREDIT] += min(35 + 0.7 * k, enough) * max(arrivals, departures)
     # A stream that starts with a few points is given its first credit again as it fills.
-    new, live = ledger[CREDITED_AT] == 0, rows.tally[LIVE_COUNT]
+    new = ledger[CREDITED_AT] == 0
+    live = rows.tally[LIVE_COUNT]
     if ledger[CREDITED_AT] < min(_SMALL_STREAM, live / 4):
         ledger[CREDITED_AT] = live
         ledger[CREDIT] = max(ledger[CREDIT], _FIRST_CREDIT * _steps_per_search(metric, rows, k))

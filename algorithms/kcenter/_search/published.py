@@ -29,7 +29,8 @@ class Published:
     """Keeps the centres that a model publishes up to date with its store."""
 
     def __init__(self, k: int, outliers: int, metric: Metric, store: PointStore) -> None:
-        self.metric, self.store = metric, store
+        self.metric = metric
+        self.store = store
         self.clusters = clusters.new_clusters(k, store.rows, new_tile())
         self.search = new_search(k, hard_capacity=5 * k + 64)
         self.policy = policy.new_policy(k, outliers)
@@ -67,10 +68,8 @@ class Published:
 
     def start_from(self, slot_centers: SlotCenters, now: float) -> None:
         """Take over another's centres, as far as there are slots. At least one must be taken."""
-        rows, reasons = (
-            slot_centers.rows[: len(self.center_rows)],
-            slot_centers.reasons[: len(self.center_rows)],
-        )
+        rows = slot_centers.rows[: len(self.center_rows)]
+        reasons = slot_centers.reasons[: len(self.center_rows)]
         self.policy.by_slot[policy.BEFORE] = VACANT
         self.policy.by_slot[[policy.BEFORE, policy.REASON], : len(rows)] = rows, reasons
         self.adopt(rows, now)
@@ -83,7 +82,8 @@ class Published:
 
     def conclude(self, now: float) -> None:
         """After the centres have been moved from outside."""
-        code, rows = self.metric.code, self.store.rows
+        code = self.metric.code
+        rows = self.store.rows
         self._set_radius(policy.conclude(code, self.clusters, self.policy, rows, self._keys, now))
 
     @property
@@ -94,7 +94,9 @@ class Published:
         self.radius = self.metric.distance(gap) * (1 + ROUNDING_MARGIN)
 
     def solution(self, lower_bound: float) -> Solution:
-        store, worst, gaps = self.store, self.policy.worst, self.clusters.gaps
+        store = self.store
+        worst = self.policy.worst
+        gaps = self.clusters.gaps
         slots = np.flatnonzero(self.center_rows != VACANT)
         far = worst
         if len(worst) > 1:
@@ -103,8 +105,10 @@ class Published:
             # With no more points than may be ignored, a centre is the worst-served that counts.
             served = self.center_rows[slots[0]] if worst[0] == NO_ROW else worst[0]
             far = np.append(served, far[self.metric.distance(gaps[far]) > self.radius])
-        rows, count = np.concatenate((self.center_rows.take(slots), far)), len(slots)
-        ids, coords = store.ids(rows), store.columns.coords(rows)
+        rows = np.concatenate((self.center_rows.take(slots), far))
+        count = len(slots)
+        ids = store.ids(rows)
+        coords = store.columns.coords(rows)
         return Solution(
             slots=slots,
             ids=ids[:count],
@@ -127,8 +131,11 @@ class Published:
         return self.clusters.members[start : start + count].astype(np.int32)
 
     def follow(self, compaction: Compaction) -> None:
-        old, rows, (kept, capacity) = self.clusters, self.store.rows, compaction
-        seen, new = kept[: kept.searchsorted(old.tally[ROWS_SEEN])], old
+        old = self.clusters
+        rows = self.store.rows
+        kept, capacity = compaction
+        seen = kept[: kept.searchsorted(old.tally[ROWS_SEEN])]
+        new = old
         if len(old.slots) != capacity:
             new = clusters.resized(old, capacity)
         self.policy.ledger[policy.DEPARTURES] += clusters.renumber(old, new, rows, seen)

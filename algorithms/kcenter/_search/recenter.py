@@ -62,21 +62,25 @@ def central_member(
         radii[i] = 0.0
     # The members close around the old centre will not be the extremes, and are often the most.
     inner = separation_within(metric, length(metric, min(limit, clusters.reaches[slot])) / 3)
-    inner, outer = inner if count < len(members) else 0.0, 0
+    inner = inner if count < len(members) else 0.0
+    outer = 0
     for row in members:
         rows.scratch[outer] = row
         outer += (inner <= clusters.gaps[row]) & (clusters.gaps[row] <= limit)
     site = best = sites.rows[0]
     best_radius = np.inf
     for _ in range(_ROUNDS):
-        extreme, radius = NO_ROW, -1.0
+        extreme = NO_ROW
+        radius = -1.0
         for row in rows.scratch[:outer]:
             gap = separation(metric, rows.vectors, site, rows.vectors, row)
             if gap > radius:
-                extreme, radius = row, gap
+                extreme = row
+                radius = gap
         clusters.tally[STEPS] += outer + 2 * count
         if radius < best_radius:
-            best, best_radius = site, radius
+            best = site
+            best_radius = radius
         if extreme == NO_ROW:
             break
         measure(metric, sites, count, rows.vectors, extreme)
@@ -84,7 +88,8 @@ def central_member(
         for i in range(count):
             radii[i] = max(radii[i], sites.gaps[i])
             if radii[i] < least:
-                site, least = sites.rows[i], radii[i]
+                site = sites.rows[i]
+                least = radii[i]
         if least >= best_radius:
             break
     return int(best)
@@ -110,7 +115,8 @@ def open_first(clusters: Clusters, rows: Rows) -> bool:
 @kernel
 def follow_renewals(clusters: Clusters, rows: Rows, keys: Ints, center_keys: Ints) -> int:
     """A centre that comes back in the same place keeps its slot. Counts the centres still gone."""
-    table, gone = clusters.table, 0
+    table = clusters.table
+    gone = 0
     for slot in range(table.shape[1]):
         if is_gone(clusters, rows, slot):
             tidy(clusters, rows, slot)
@@ -147,7 +153,9 @@ def replace_gone(
             break
     for slot in range(table.shape[1]):
         if is_gone(clusters, rows, slot):
-            table[CENTER, slot], table[WORST, slot], table[LISTED, slot] = VACANT, NO_ROW, 0
+            table[CENTER, slot] = VACANT
+            table[WORST, slot] = NO_ROW
+            table[LISTED, slot] = 0
 
 
 @kernel
@@ -167,7 +175,8 @@ def fill_vacant(metric: int, clusters: Clusters, rows: Rows, worst: Indices) -> 
 @kernel
 def adopt(metric: int, clusters: Clusters, rows: Rows, centers: Indices, worst: Indices) -> None:
     """Make distinct rows the centres. Each takes the slot that served it, if no other has."""
-    table, k = clusters.table, len(clusters.reaches)
+    table = clusters.table
+    k = len(clusters.reaches)
     plan = table[CENTER]
     if clusters.tally[ROWS_SEEN] == 0:
         for slot, row in enumerate(centers):
@@ -183,7 +192,9 @@ def adopt(metric: int, clusters: Clusters, rows: Rows, centers: Indices, worst: 
                     free += 1
                 plan[free] = row
     for slot in range(k):
-        table[SIZE, slot], table[LISTED, slot], table[WORST, slot] = 0, 0, NO_ROW
+        table[SIZE, slot] = 0
+        table[LISTED, slot] = 0
+        table[WORST, slot] = NO_ROW
         clusters.reaches[slot] = 0.0
         if plan[slot] != VACANT:
             copy_vector(rows.vectors, plan[slot], clusters.center_vectors, slot)

@@ -112,9 +112,12 @@ def _owner(search: Search, i: int) -> int:
 
 @kernel
 def _count_cover(metric: int, search: Search, rows: Rows, slot: int, sign: int) -> None:
-    count, target = search.tally[HARD_COUNT], search.aim[TARGET]
+    count = search.tally[HARD_COUNT]
+    target = search.aim[TARGET]
     measure(metric, search.hard, count, rows.vectors, search.by_slot[PLAN, slot])
-    gaps, covers, owners = search.hard.gaps, search.by_hard[COVERS], search.by_hard[OWNER]
+    gaps = search.hard.gaps
+    covers = search.by_hard[COVERS]
+    owners = search.by_hard[OWNER]
     for i in range(count):
         change = sign if gaps[i] <= target else 0
         covers[i] += change
@@ -124,17 +127,17 @@ def _count_cover(metric: int, search: Search, rows: Rows, slot: int, sign: int) 
 @kernel
 def begin(metric: int, search: Search, clusters: Clusters, rows: Rows) -> None:
     """Plan from the present centres, with no slot vacant. Hard rows of earlier searches stay."""
-    count, k = 0, len(clusters.reaches)
+    count = 0
+    k = len(clusters.reaches)
     for row in search.hard.rows[: search.tally[HARD_COUNT]]:
         if row != NO_ROW and _matters(search, clusters, rows, row):
             put(metric, search.hard, count, rows.vectors, row)
             count += 1
-    search.tally[HARD_COUNT], search.tally[LAST_SLOT], search.tally[LAST_ROW] = (
-        count,
-        NO_SLOT,
-        NO_ROW,
-    )
-    search.by_hard[WEIGHT, :count], search.by_hard[COVERS:, :count] = 1, 0
+    search.tally[HARD_COUNT] = count
+    search.tally[LAST_SLOT] = NO_SLOT
+    search.tally[LAST_ROW] = NO_ROW
+    search.by_hard[WEIGHT, :count] = 1
+    search.by_hard[COVERS:, :count] = 0
     for slot in range(k):
         search.by_slot[PLAN, slot] = clusters.table[CENTER, slot]
         search.by_slot[CHECKED, slot] = clusters.reaches[slot] <= search.aim[TARGET]
@@ -154,7 +157,9 @@ def _make_hard(metric: int, search: Search, clusters: Clusters, rows: Rows, row:
             if search.by_hard[COVERS, other] > search.by_hard[COVERS, at]:
                 at = other
     put(metric, search.hard, at, rows.vectors, row)
-    search.by_hard[WEIGHT, at], search.by_hard[COVERS, at], search.by_hard[OWNER, at] = 1, 0, 0
+    search.by_hard[WEIGHT, at] = 1
+    search.by_hard[COVERS, at] = 0
+    search.by_hard[OWNER, at] = 0
 
 
 @inlined
@@ -171,12 +176,15 @@ def _touches(
 def _farthest_unreached(
     metric: int, search: Search, clusters: Clusters, rows: Rows, slot: int
 ) -> int:
-    plan, near_count, count = search.by_slot[PLAN], 0, 0
+    plan = search.by_slot[PLAN]
+    near_count = 0
+    count = 0
     for center in plan:
         if _touches(metric, search, clusters, slot, rows, center):
             copy_vector(rows.vectors, center, clusters.near_vectors, near_count)
             near_count += 1
-    members, target = clusters.members[segment(clusters, slot)], search.aim[TARGET]
+    members = clusters.members[segment(clusters, slot)]
+    target = search.aim[TARGET]
     # Most members are in reach of their own slot's centre, wherever the plan has put it.
     center = plan[slot]
     if center == clusters.table[CENTER, slot]:
@@ -187,7 +195,9 @@ def _farthest_unreached(
         for row in members:
             rows.scratch[count] = row
             count += separation(metric, rows.vectors, center, rows.vectors, row) > target
-    farthest, widest, centers = NO_ROW, target, clusters.near_vectors[:near_count]
+    farthest = NO_ROW
+    widest = target
+    centers = clusters.near_vectors[:near_count]
     for first in range(0, count, TILE_ROWS):
         part = rows.scratch[first : min(count, first + TILE_ROWS)]
         if not on_map(metric, rows.vectors):  # there it pays to stop at the first centre in reach
@@ -196,7 +206,8 @@ def _farthest_unreached(
         nearest(metric, centers, rows.vectors, part, clusters.tile)
         for i, row in enumerate(part):
             if clusters.tile.gaps[i] > widest and _matters(search, clusters, rows, row):
-                farthest, widest = row, clusters.tile.gaps[i]
+                farthest = row
+                widest = clusters.tile.gaps[i]
     steps = 2 + scan_steps(metric, rows.vectors, near_count)
     clusters.tally[STEPS] += 2 * len(plan) + len(members) + count * steps
     return farthest
@@ -219,8 +230,11 @@ def _check(metric: int, search: Search, clusters: Clusters, rows: Rows) -> bool:
 @kernel
 def _draw_unreached(search: Search, clusters: Clusters) -> int:
     """Weigh up the hard rows that are out of reach and give one, and total each slot's loss."""
-    weights, covers = search.by_hard[WEIGHT], search.by_hard[COVERS]
-    losses, drawn, unreached = search.by_slot[LOSS], NO_ROW, 0
+    weights = search.by_hard[WEIGHT]
+    covers = search.by_hard[COVERS]
+    losses = search.by_slot[LOSS]
+    drawn = NO_ROW
+    unreached = 0
     losses[:] = 0
     for i in range(search.tally[HARD_COUNT]):
         losses[_owner(search, i)] += weights[i] * (covers[i] == 1)
@@ -259,8 +273,11 @@ def _sample_sites(metric: int, search: Search, clusters: Clusters, rows: Rows, n
 def _score_sites(
     metric: int, search: Search, clusters: Clusters, rows: Rows, needy: int, site_count: int
 ) -> None:
-    count, target, used = search.tally[HARD_COUNT], search.aim[TARGET], 1
-    search.by_slot[SCORE_ROW], search.scores[0] = 0, 0.0
+    count = search.tally[HARD_COUNT]
+    target = search.aim[TARGET]
+    used = 1
+    search.by_slot[SCORE_ROW] = 0
+    search.scores[0] = 0.0
     measure(metric, search.hard, count, rows.vectors, needy)
     twice = separation_within(metric, 2 * length(metric, target))
     for i in range(count):
@@ -272,15 +289,14 @@ def _score_sites(
             if search.by_slot[SCORE_ROW, owner] == 0:
                 if used == len(search.scores):
                     continue
-                search.by_slot[SCORE_ROW, owner], search.scores[used] = used, 0.0
+                search.by_slot[SCORE_ROW, owner] = used
+                search.scores[used] = 0.0
                 used += 1
             line = search.by_slot[SCORE_ROW, owner]
         measure(metric, search.sites, site_count, rows.vectors, search.hard.rows[i])
-        scores, gaps, weight = (
-            search.scores[line],
-            search.sites.gaps,
-            float(search.by_hard[WEIGHT, i]),
-        )
+        scores = search.scores[line]
+        gaps = search.sites.gaps
+        weight = float(search.by_hard[WEIGHT, i])
         for site in range(site_count):
             scores[site] += weight if gaps[site] <= target else 0.0
         clusters.tally[STEPS] += 20 + scan_steps(metric, rows.vectors, site_count)
@@ -296,41 +312,55 @@ def _best_swap(
     groups: Groups | None,
 ) -> tuple[int, int]:
     """The slot and its new row. Among equals, a slot that has moved already, and a short move."""
-    gains, sites, widest = search.scores[0], search.sites.rows[:site_count], 0
+    gains = search.scores[0]
+    sites = search.sites.rows[:site_count]
+    widest = 0
     if groups is None:
         for site in range(site_count):
             widest = site if gains[site] > gains[widest] else widest
     else:
         count_centers(groups, search.by_slot[PLAN], sites)
         widest = rank_sites(groups, sites, gains)
-    best_slot, best_site, best, k = NO_SLOT, 0, -np.inf, len(clusters.reaches)
-    first, per_gap = random_below(clusters, k), 0.05 / max(search.aim[TARGET], 1e-300)
+    best_slot = NO_SLOT
+    best_site = 0
+    best = -np.inf
+    k = len(clusters.reaches)
+    first = random_below(clusters, k)
+    per_gap = 0.05 / max(search.aim[TARGET], 1e-300)
     for turn in range(first, first + k):
         slot = turn if turn < k else turn - k
         if slot == search.tally[LAST_SLOT] and k > 1:
             continue
-        center, line = search.by_slot[PLAN, slot], search.by_slot[SCORE_ROW, slot]
+        center = search.by_slot[PLAN, slot]
+        line = search.by_slot[SCORE_ROW, slot]
         base = 0.25 * (center != clusters.table[CENTER, slot]) - search.by_slot[LOSS, slot]
         if line == 0:
             site = widest if groups is None else best_site_for(groups, center, widest, gains)
             if site >= 0 and base + gains[site] - 0.5 > best:
-                best_slot, best_site, best = slot, site, base + gains[site] - 0.5
+                best_slot = slot
+                best_site = site
+                best = base + gains[site] - 0.5
             continue
         measure(metric, search.sites, site_count, rows.vectors, center)
         for site in range(site_count):
             score = base + gains[site] + search.scores[line, site]
             score -= min(0.5, per_gap * search.sites.gaps[site])
             if score > best and (groups is None or may_replace(groups, center, sites[site])):
-                best_slot, best_site, best = slot, site, score
+                best_slot = slot
+                best_site = site
+                best = score
         clusters.tally[STEPS] += site_count
     return best_slot, search.sites.rows[best_site]
 
 
 @kernel
 def _swap(metric: int, search: Search, clusters: Clusters, rows: Rows, slot: int, row: int) -> None:
-    plan, old = search.by_slot[PLAN], search.by_slot[PLAN, slot]
+    plan = search.by_slot[PLAN]
+    old = search.by_slot[PLAN, slot]
     _count_cover(metric, search, rows, slot, -1)
-    plan[slot], search.tally[LAST_SLOT], search.tally[LAST_ROW] = row, slot, old
+    plan[slot] = row
+    search.tally[LAST_SLOT] = slot
+    search.tally[LAST_ROW] = old
     _count_cover(metric, search, rows, slot, 1)
     for other in range(len(plan)):
         moved = plan[other] != clusters.table[CENTER, other]
@@ -367,14 +397,16 @@ def run(
             if groups is None:
                 site_count = _sample_sites(metric, search, clusters, rows, needy)
             else:
-                target, barred = search.aim[TARGET], search.tally[LAST_ROW]
+                target = search.aim[TARGET]
+                barred = search.tally[LAST_ROW]
                 site_count = sample_group_sites(
                     metric, groups, clusters, rows.vectors, search.sites, needy, target, barred
                 )
             _score_sites(metric, search, clusters, rows, needy, site_count)
             slot, row = _best_swap(metric, search, clusters, rows, site_count, groups)
             if groups is not None and (slot == NO_SLOT or _planned(search, row)):
-                search.tally[LAST_SLOT], search.tally[LAST_ROW] = NO_SLOT, NO_ROW
+                search.tally[LAST_SLOT] = NO_SLOT
+                search.tally[LAST_ROW] = NO_ROW
                 clusters.tally[STEPS] += len(clusters.reaches) + search.tally[HARD_COUNT]
             else:
                 _swap(metric, search, clusters, rows, slot, row)

@@ -17,7 +17,8 @@ _PLAIN_DIGITS = 18
 _PLAIN_LIMIT = 10**_PLAIN_DIGITS
 _HASHED = 1 << 62
 _UTF8_CONTINUATION = 0b10  # the top bits of every byte of a character but its first
-_ZERO, _MINUS = ord("0"), ord("-")
+_ZERO = ord("0")
+_MINUS = ord("-")
 
 
 class PackedIds(NamedTuple):
@@ -67,7 +68,8 @@ def same_id(a: PackedIds, i: int, b: PackedIds, j: int) -> bool:
         return False
     if a.keys[i] < _HASHED:
         return True
-    first, second = a.text[_span(a, i)], b.text[_span(b, j)]
+    first = a.text[_span(a, i)]
+    second = b.text[_span(b, j)]
     if len(first) != len(second):
         return False
     differences = 0
@@ -91,11 +93,13 @@ def pack(ids: Ints | list[Id], seed: int) -> PackedIds:
     count = len(ids)
     if not isinstance(ids, list):
         if not count or -_PLAIN_LIMIT < ids.min() <= ids.max() < _PLAIN_LIMIT:
-            ends, text = np.zeros(count, np.int64), np.empty(0, np.uint8)
+            ends = np.zeros(count, np.int64)
+            text = np.empty(0, np.uint8)
             return PackedIds(np.array(ids), np.zeros(count, bool), ends, text)
         ids = list(map(int, ids))
     try:
-        texts, sent_as_text = list(map(str.encode, ids)), np.ones(count, bool)  # type: ignore[arg-type]
+        texts = list(map(str.encode, ids))  # type: ignore[arg-type]
+        sent_as_text = np.ones(count, bool)
     except TypeError:  # there are integers among them
         texts = list(map(str.encode, map(str, ids)))
         sent_as_text = np.fromiter(map(isinstance, ids, repeat(str)), bool, count)
@@ -147,10 +151,12 @@ def restored_ids(saved: Saved, count: int, seed: int) -> PackedIds:
 
 def unpack(ids: PackedIds, rows: Indices | Ints) -> AnyArray:
     """The ids as they were sent: an array of integers if they all are, else of objects."""
-    keys, sent_as_text = ids.keys[rows], ids.sent_as_text[rows]
+    keys = ids.keys[rows]
+    sent_as_text = ids.sent_as_text[rows]
     if not sent_as_text.any() and keys.max(initial=0) < _HASHED:
         return keys
-    ends, text = ids.text_ends[rows].tolist(), ids.text.data
+    ends = ids.text_ends[rows].tolist()
+    text = ids.text.data
     starts = np.where(rows > 0, ids.text_ends[rows - 1], 0).tolist()
     values = [
         (str if as_text else int)(key if key < _HASHED else str(text[start:end], "utf-8"))

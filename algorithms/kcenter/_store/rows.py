@@ -82,8 +82,11 @@ def _expire_leaf(rows: Rows, first_row: int, now: float) -> float:
 @kernel
 def expire(rows: Rows, queue: ExpiryQueue, now: float) -> None:
     """Visit the nodes that are due from the root down, then mend their minima from below."""
-    due, soonest = rows.scratch, queue.soonest
-    due[0], count, visited = 0, 1, 0
+    due = rows.scratch
+    soonest = queue.soonest
+    due[0] = 0
+    count = 1
+    visited = 0
     while visited < count:
         node = due[visited]
         visited += 1

@@ -72,7 +72,8 @@ class PointStore:
         **more_columns: type,
     ) -> None:
         self._before_compaction = before_compaction
-        self._id_text, self._id_bytes = np.empty(0, np.uint8), 0
+        self._id_text = np.empty(0, np.uint8)
+        self._id_bytes = 0
         self.seed = secrets.randbits(62)
         self._tally = np.zeros(3, np.int64)
         self._lent = False
@@ -131,12 +132,14 @@ class PointStore:
         columns = self.columns
         columns.write_points(rows, changes.points, changes.expires_at)
         columns["timestamps"][rows] = changes.timestamps
-        columns["keys"][rows], columns["sent_as_text"][rows] = ids.keys, ids.sent_as_text
+        columns["keys"][rows] = ids.keys
+        columns["sent_as_text"][rows] = ids.sent_as_text
         if len(ids.text) and "text_ends" not in columns:
             columns["text_ends"] = self._index.ids.text_ends
         if "text_ends" in columns:
             columns["text_ends"][rows] = self._id_bytes + ids.text_ends
-        start, self._id_bytes = self._id_bytes, self._id_bytes + len(ids.text)
+        start = self._id_bytes
+        self._id_bytes = self._id_bytes + len(ids.text)
         if self._id_bytes > len(self._id_text):
             self._resize_id_text()
         self._id_text[start : self._id_bytes] = ids.text
@@ -144,10 +147,8 @@ class PointStore:
         columns.write_objects("payloads", rows, changes.payloads)
 
     def _resize_id_text(self) -> None:
-        text, self._id_text = (
-            self._id_text[: self._id_bytes],
-            np.empty(2 * self._id_bytes, np.uint8),
-        )
+        text = self._id_text[: self._id_bytes]
+        self._id_text = np.empty(2 * self._id_bytes, np.uint8)
         self._id_text[: len(text)] = text
         self._index = self._index._replace(ids=self._index.ids._replace(text=self._id_text))
 
@@ -187,23 +188,27 @@ class PointStore:
             self.columns["text_ends"] = self.columns["text_ends"].copy()
         if self._id_bytes:
             close_up_text(self._index.ids, kept, ends := np.empty_like(kept), self._id_text)
-            self.columns["text_ends"][kept], self._id_bytes = ends, int(ends.max(initial=0))
+            self.columns["text_ends"][kept] = ends
+            self._id_bytes = int(ends.max(initial=0))
             if len(self._id_text) > 8 * self._id_bytes:
                 self._resize_id_text()
         self._lay_out(compaction)
 
     def _lay_out(self, compaction: Compaction) -> None:
         kept, capacity = compaction
-        count, columns = len(kept), self.columns
+        count = len(kept)
+        columns = self.columns
         columns.keep(kept, capacity, in_place=not self._lent)
         self._lent = False
         columns["state"][count:] = GONE
-        self._tally[ROW_COUNT], self._tally[DEPARTURE_COUNT] = count, 0
+        self._tally[ROW_COUNT] = count
+        self._tally[DEPARTURE_COUNT] = 0
         self._wrap_columns()
         index_all_rows(self.rows, self._index, self._queue)
 
     def _wrap_columns(self) -> None:
-        columns, capacity = self.columns, self.columns.capacity
+        columns = self.columns
+        capacity = columns.capacity
         departures, scratch = np.empty((2, capacity), np.int32)
         self.rows = Rows(
             columns["vectors"], columns["expires_at"], columns["state"], departures, scratch,
@@ -219,7 +224,8 @@ class PointStore:
     def copy(self) -> "PointStore":
         """To read from, with the same row numbers."""
         twin = copy.copy(self)
-        twin.columns, twin._tally = self.columns.copy(), self._tally.copy()
+        twin.columns = self.columns.copy()
+        twin._tally = self._tally.copy()
         twin._id_text = self._id_text.copy()
         twin._wrap_columns()
         return twin
