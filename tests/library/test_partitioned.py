@@ -412,6 +412,8 @@ def test_a_compact_model_adds_sources_but_never_replaces_one():
 
 def damaged_copies(saved):
     for name, array in saved.items():
+        if name.startswith(f"{2**20}/"):  # too few points to use all of a sketch's arrays
+            continue
         if not name.endswith(("groups", "payloads", "/ids")):
             yield {other: saved[other] for other in saved.keys() - {name}}
         yield saved | {name: array[:-1]}

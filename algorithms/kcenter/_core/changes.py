@@ -60,8 +60,11 @@ def direct_changes(
 ) -> Changes:
     """The changes that one call of `insert`, `remove` or `renew` stands for."""
     count = len(points)
-    times = np.full(count, now)
-    ops = np.full(count, op.value, np.uint8)
+    # For a few points, `np.full` would cost twice as much.
+    times = np.empty(count)
+    times.fill(now)
+    ops = np.empty(count, np.uint8)
+    ops.fill(op.value)
     sources = np.zeros(count, np.int32)
     may_be_stale = np.zeros(count, bool)
     return Changes(
