@@ -11,6 +11,9 @@ import httpx
 import pytest
 
 from kcenter_service.cli import main
+from kcenter_service.cli.columns import column_choice
+from kcenter_service.cli.parser import parse
+from kcenter_service.config.flags import given_flags
 from kcenter_service.config.server import Settings
 from tests.harness import eventually, running_service
 
@@ -136,3 +139,17 @@ def test_the_demo_says_that_it_compiles_and_only_the_first_time(tmp_path):
     )
     assert ("compiling" in cold.stderr, "compiling" in warm.stderr) == (True, False)
     assert "200 live points, radius" in warm.stdout
+
+
+def test_a_setting_has_a_flag_only_if_it_asks_for_one(capsys):
+    arguments = parse(["serve", "--port", "1", "--allow-anonymous"])
+    assert given_flags(Settings, arguments) == {"port": 1, "allow_anonymous": True}
+    assert not {"token", "read_token", "kafka_password"} & set(vars(arguments))
+    with pytest.raises(SystemExit):
+        parse(["serve", "--help"])
+    assert "Default: 8000." in " ".join(capsys.readouterr().out.split())
+
+
+def test_a_list_of_columns_may_have_commas_and_be_repeated():
+    arguments = parse(["replay", "-", "--coords", "a,b", "--coords", "c", "--ttl", "5"])
+    assert column_choice(arguments).named() == {"coords": ["a", "b", "c"]}

@@ -47,7 +47,7 @@ def test_missing_coordinates_are_nan_on_request():
         (b"x,a,b\n1,a,\n", {"group": ["a", "b"]}, "row 2, column 'b': '' is empty"),
         (b"x,label\n1,2\n", {}, "'label'.* --ignore"),
         (PEOPLE, {"id": "person", "group": ["sex"]}, "column 'race': 'a' .* --ignore"),
-        (PEOPLE, {"ignore": ["height"]}, "--ignore names 'height'"),
+        (PEOPLE, {"ignore": ["height"]}, "'height' matches 0 .* --ignore"),
         (PEOPLE, {"coords": ["age"], "lon": "hours"}, "either --coords"),
         (b'{"coords": [1, 2]}\n{"coords": [1]}', {}, "row 2, .* 1 coordinates, but earlier"),
         (b"x,vector\n1,2\n", {}, "'2' is not a list"),
@@ -67,7 +67,20 @@ def test_written_text_cannot_become_a_formula():
     ]
 
 
-def test_the_command_line_is_parsed_without_the_heavy_libraries():
-    code = "import sys, kcenter_service.cli as c; c.build_parser(); print(*sys.modules)"
+@pytest.mark.parametrize("argv", [["--help"], ["centers", "orders"]])
+def test_the_light_commands_are_parsed_without_the_heavy_libraries(argv):
+    code = (
+        f"import sys, kcenter_service.cli as c\ntry: c.parse({argv})\nfinally: print(*sys.modules)"
+    )
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"pyarrow", "numpy"} & set(modules)
+    assert not {"pyarrow", "numpy", "numba", "pydantic"} & set(modules)
+
+
+def test_advice_is_spelled_by_the_caller_and_the_files_own_text_is_left_alone():
+    with pytest.raises(FileError) as caught:
+        read_dataset(b"x,y\n1,2\n3,--id {lon}\n")
+    message = caught.value.message(lambda name, value: name.upper())
+    assert "'--id {lon}' is not a finite number" in message
+    assert "with COORDS, or leave it out with IGNORE" in message
+    assert caught.value.advises("ignore")
+    assert not caught.value.advises("lon")

@@ -127,7 +127,9 @@ def test_an_upload_names_its_columns_in_the_query(service):
     body = b'{"key": "a", "at": 45322.5, "life": 60, "e": 1, "n": 2}'
     query = "s/points?id=key&timestamp=at&ttl_column=life&lon=e&lat=n"
     assert "?times=spreadsheet" in service.post(query, content=body).json()["detail"]
-    assert "?ignore= names 'z'" in service.post(f"{query}&ignore=z", content=body).json()["detail"]
+    assert (
+        "give ?ignore= a name" in service.post(f"{query}&ignore=z", content=body).json()["detail"]
+    )
     service.post(f"{query}&times=spreadsheet", content=body).raise_for_status()
     point = service.ok("GET", "s/points/a")
     assert (point["coords"], point["expires_at"]) == ([1, 2], 1_706_702_460)

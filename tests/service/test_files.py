@@ -17,7 +17,7 @@ EVENTS = [
 
 def read(source: str | bytes | Path, coords: Sequence[str] | None = None, **choice) -> list[Event]:
     source = source.encode() if isinstance(source, str) else source
-    with EventFile(source, ColumnChoice(coords, **choice)) as file:
+    with EventFile(source, ColumnChoice(coords=coords, **choice)) as file:
         return [event for batch in file.batches() for event in batch.events]
 
 
@@ -65,7 +65,7 @@ def test_named_coords_keep_their_order_and_outrank_roles() -> None:
 
 
 def test_unknown_coords_name_lists_the_header() -> None:
-    with pytest.raises(FileError, match=r"--coords names 'z'.*: x, y"):
+    with pytest.raises(FileError, match=r"'z' matches 0 of the columns x, y; give --coords"):
         read("x,y\n1,2\n", ["x", "z"])
 
 

@@ -6,11 +6,11 @@ import sys
 from kcenter_service.cli.errors import CommandError
 from kcenter_service.cli.logs import set_up_logging
 from kcenter_service.cli.output import printing
-from kcenter_service.cli.parser import build_parser
+from kcenter_service.cli.parser import parse
 
 
 def main(argv: list[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    arguments = parse(sys.argv[1:] if argv is None else argv)
     set_up_logging()
     try:
         with printing():

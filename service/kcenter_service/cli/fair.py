@@ -23,7 +23,8 @@ def _tables(result: FairResult) -> str:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    task, data = load(Fair, arguments, quotas=arguments.quota and dict(arguments.quota))
+    arguments.quotas = arguments.quota and dict(arguments.quota)
+    task, data = load(Fair, arguments)
     with showing_progress() as progress:
         result = task.run(data, progress)
     centers = [center.id for center in result.centers]

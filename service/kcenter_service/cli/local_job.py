@@ -13,6 +13,7 @@ from tqdm import tqdm
 from kcenter.compiled import on_first_compilation
 from kcenter_service.cli.columns import column_choice, print_columns, reading
 from kcenter_service.cli.errors import CommandError
+from kcenter_service.config.flags import given_flags
 from kcenter_service.files import write_csv
 from kcenter_service.jobs.data import Data
 from kcenter_service.jobs.fair import Fair
@@ -30,16 +31,15 @@ def _refusing() -> Iterator[None]:
         raise CommandError(str(error)) from None
 
 
-def load(kind: type[Task], arguments: argparse.Namespace, **more: object) -> tuple[Task, Data]:
+def load(kind: type[Task], arguments: argparse.Namespace) -> tuple[Task, Data]:
     """The task that the flags describe, and the file's points, checked against it."""
     if (output := arguments.output) is not None:
         if output.exists() and arguments.file.exists() and output.samefile(arguments.file):
             raise CommandError("--output names the input, which it would overwrite")
         if output.suffix.lower() not in ("", ".csv", ".txt"):
             raise CommandError(f"--output writes CSV, not {output.suffix}; name it OUT.csv")
-    given = {name: vars(arguments).get(name) for name in kind.__struct_fields__} | more
     with _refusing():
-        task = msgspec.convert({n: value for n, value in given.items() if value is not None}, kind)
+        task = msgspec.convert(given_flags(kind, arguments), kind)
         with reading(arguments.file):
             data, columns = read_file(task, arguments.file, column_choice(arguments))
         print_columns(columns)

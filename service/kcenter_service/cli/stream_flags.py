@@ -6,14 +6,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from kcenter_service.cli.errors import CommandError
+from kcenter_service.config.flags import given_flags
 from kcenter_service.config.stream import StreamSettings, explain
 
 
 def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
-    flags = vars(arguments)
-    given = {
-        name: flags[name] for name in StreamSettings.model_fields if flags.get(name) is not None
-    }
+    given = given_flags(StreamSettings, arguments)
     try:
         StreamSettings.model_validate(given)
     except ValidationError as error:

@@ -16,6 +16,7 @@ from pydantic_settings import (
     TomlConfigSettingsSource,
 )
 
+from kcenter_service.config.flags import Flag
 from kcenter_service.config.limits import TOPIC_PATTERN
 from kcenter_service.config.stream import StreamSettings
 from kcenter_service.formats.bindings import Binding, Bindings
@@ -65,6 +66,12 @@ Place = Annotated[str, AfterValidator(_without_credentials)]
 
 
 class Settings(BaseSettings):
+    """How the server runs.
+
+    Each field is a TOML key and a `KCENTER_*` variable. One that carries a `Flag` is also a flag of
+    `kcenter serve`. Secrets carry none.
+    """
+
     model_config = SettingsConfigDict(
         env_prefix="KCENTER_",
         env_nested_delimiter="_",
@@ -74,17 +81,23 @@ class Settings(BaseSettings):
         hide_input_in_errors=True,
     )
 
-    host: str = "127.0.0.1"
-    port: int = Field(8000, ge=0, le=65535)
-    log_format: Literal["text", "json"] = "text"
+    host: Annotated[str, Flag("The address to listen on.")] = "127.0.0.1"
+    port: Annotated[int, Flag("The port to listen on.")] = Field(8000, ge=0, le=65535)
+    log_format: Annotated[Literal["text", "json"], Flag("How log lines are written.")] = "text"
     defaults: StreamSettings = StreamSettings()
     max_streams: int = Field(10_000, ge=1)
-    memory_budget: ByteSize = Field(default_factory=lambda: _share_of_memory(0.5), ge=1 << 20)
+    memory_budget: Annotated[ByteSize, Flag("Such as 4GiB. Default: half of all.", "SIZE")] = Field(
+        default_factory=lambda: _share_of_memory(0.5), ge=1 << 20
+    )
 
-    data_dir: Path = Path("kcenter-data")
-    store: Place | None = None
+    data_dir: Annotated[Path, Flag("Where data is stored.", "DIR")] = Path("kcenter-data")
+    store: Annotated[
+        Place | None, Flag("Keep checkpoints here instead, such as s3://BUCKET/PATH.", "DIR|URL")
+    ] = None
     checkpoint_interval: float = Field(30, gt=0, allow_inf_nan=False)
-    skip_lost_records: bool = False
+    skip_lost_records: Annotated[
+        bool, Flag("Go on even though the log has lost records that no checkpoint covers.")
+    ] = False
 
     job_workers: int = Field(1, ge=1, le=256)
     job_timeout: float = Field(900, gt=0, allow_inf_nan=False)
@@ -93,15 +106,17 @@ class Settings(BaseSettings):
 
     token: Token | None = None
     read_token: Token | None = None
-    allow_anonymous: bool = False
+    allow_anonymous: Annotated[bool, Flag("Listen beyond loopback with no KCENTER_TOKEN.")] = False
     allowed_hosts: str | None = None
     tls_cert: FilePath | None = None
     tls_key: FilePath | None = None
     tls_ca: FilePath | None = None
 
-    kafka: str | None = None
-    topic: str = Field("kcenter.events", pattern=TOPIC_PATTERN)
-    partitions: int = Field(4, ge=1, le=10_000)
+    kafka: Annotated[str | None, Flag("Use Kafka, at this address.", "HOST:PORT")] = None
+    topic: Annotated[str, Flag("The events topic.")] = Field(
+        "kcenter.events", pattern=TOPIC_PATTERN
+    )
+    partitions: Annotated[int, Flag("Of a topic that is created.")] = Field(4, ge=1, le=10_000)
     kafka_tls: bool | None = None  # unless it is set, on with a user name or a certificate
     kafka_ca: FilePath | None = None
     kafka_cert: FilePath | None = None
@@ -112,8 +127,10 @@ class Settings(BaseSettings):
 
     bindings: list[Binding] = []
 
-    advertise: Place | None = Field(None, pattern=r"^https?://[^/]+$")
-    peers: str = _LOOPBACK
+    advertise: Annotated[Place | None, Flag("Where other replicas find this one.", "URL")] = Field(
+        None, pattern=r"^https?://[^/]+$"
+    )
+    peers: Annotated[str, Flag("The networks or host names of other replicas.", "LIST")] = _LOOPBACK
     session_timeout: float = Field(10, ge=1, le=1_800)
 
     @model_validator(mode="after")

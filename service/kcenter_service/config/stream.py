@@ -1,11 +1,12 @@
 """A stream's settings."""
 
-from typing import Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from kcenter.metrics import MetricName
+from kcenter_service.config.flags import Flag
 from kcenter_service.config.limits import MAX_DIMENSION
 
 MAX_K = 10_000
@@ -37,31 +38,28 @@ class Shape(NamedTuple):
 
 
 class StreamSettings(BaseModel):
+    """How one stream reads its events and chooses its centres."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    k: int = Field(10, ge=1, le=MAX_K, description="The most centres that an answer may have.")
-    epsilon: float = Field(
-        _DEFAULT_EPSILON["full"],
-        ge=0.001,
-        le=100,
-        description="radius ≤ (2+ε) × lower_bound; compact: 6+ε, default 1.",
+    k: Annotated[int, Flag("The most centres that an answer may have.")] = Field(10, ge=1, le=MAX_K)
+    epsilon: Annotated[
+        float, Flag("radius ≤ (2+ε) × lower_bound (compact: 6+ε, with ε = 1 unless set).")
+    ] = Field(_DEFAULT_EPSILON["full"], ge=0.001, le=100)
+    outliers: Annotated[int, Flag("The radius ignores this many points.")] = Field(
+        0, ge=0, le=MAX_OUTLIERS
     )
-    outliers: int = Field(
-        0, ge=0, le=MAX_OUTLIERS, description="The radius ignores this many points."
-    )
-    mode: Literal["full", "compact"] = Field(
-        "full", description="`compact` keeps a sketch, not the points."
-    )
-    metric: MetricName | None = Field(None, description="Null lets the first point decide.")
+    mode: Annotated[Literal["full", "compact"], Flag("`compact` keeps only a sketch.")] = "full"
+    metric: Annotated[MetricName | None, Flag("Without one, the first point decides.")] = None
     dimension: int | None = Field(
         None, ge=1, le=MAX_DIMENSION, description="Null lets the first point decide."
     )
-    clock: Literal["wall", "event"] = Field(
-        "wall", description="`event` follows the largest timestamp, for replays."
-    )
-    ttl: float | None = Field(None, gt=0, description="Seconds, for events that name no expiry.")
+    clock: Annotated[
+        Literal["wall", "event"], Flag("`event` follows the largest timestamp, for replays.")
+    ] = "wall"
+    ttl: Annotated[float | None, Flag("Seconds, for events with no expiry.")] = Field(None, gt=0)
     time_unit: TimeUnit | None = Field(None, description="Of epoch numbers. Null goes by size.")
-    timezone: str | None = Field(None, description="An IANA name, for times without a zone.")
+    timezone: Annotated[str | None, Flag("An IANA name, for times without a zone.", "ZONE")] = None
     id_from_key: bool = Field(False, description="An event without an id takes the Kafka key.")
 
     @field_validator("timezone")
@@ -93,7 +91,8 @@ class StreamSettings(BaseModel):
     def shape(self) -> Shape | None:
         if self.metric is None or self.dimension is None:
             return None
-        k, epsilon = (self.k, self.epsilon) if self.mode == "compact" else (None, None)
+        k = self.k if self.mode == "compact" else None
+        epsilon = self.epsilon if self.mode == "compact" else None
         return Shape(self.mode, self.metric, self.dimension, self.clock, k, epsilon)
 
     def updated(self, update: dict[str, Any]) -> "StreamSettings":

@@ -1,6 +1,6 @@
 """Events and data sets from files, as people, spreadsheets and data frames save them."""
 
-from kcenter_service.files.choice import ColumnChoice
+from kcenter_service.config.columns import ColumnChoice
 from kcenter_service.files.dataset import Dataset, read_dataset
 from kcenter_service.files.errors import FileError
 from kcenter_service.files.event_file import Batch, EventFile

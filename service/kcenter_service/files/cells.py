@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from kcenter_service.events.times import PER_SECOND
-from kcenter_service.files.errors import FileError
+from kcenter_service.files.errors import NAME_THE_POSITION, FileError
 
 
 class Form(Enum):
@@ -48,23 +48,20 @@ class Cells(NamedTuple):
             try:
                 text = _spelled(self.text)
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-                raise FileError(
-                    f"column {self.names[0]!r} holds {self.text.type}, not numbers or text; "
-                    "name the position's columns with --coords, or leave it out with --ignore"
-                ) from None
+                problem = f"column {self.names[0]!r} holds {self.text.type}, not numbers or text"
+                raise FileError(problem, NAME_THE_POSITION) from None
         text = pc.utf8_trim_whitespace(text)
         return Cells(without(text, pc.equal(text, pa.scalar(""))), self.names, self.rows)
 
-    def error(self, index: int, problem: str) -> FileError:
+    def error(self, index: int, problem: str, advice: str = "") -> FileError:
         column, row = divmod(index, len(self.rows))
         cell = self.text.slice(index, 1)
         try:
             value = "" if cell.null_count else str(cell[0])
         except (OverflowError, ValueError):  # a time that Python has no date for
             value = str(cell.type)
-        return FileError(
-            f"row {self.rows[row]}, column {self.names[column]!r}: {value[:60]!r} {problem}"
-        )
+        place = f"row {self.rows[row]}, column {self.names[column]!r}"
+        return FileError(f"{place}: {value[:60]!r} {problem}", advice)
 
     def matching(self, pattern: str) -> NDArray[np.intp]:
         found = pc.match_substring_regex(self.text, pattern).fill_null(False)
@@ -84,7 +81,9 @@ class Cells(NamedTuple):
             try:
                 values[code] = parse(text)
             except ValueError as error:
-                raise self.error(int(np.argmax(codes == code)), str(error)) from None
+                cause = error if isinstance(error, FileError) else FileError(str(error))
+                index = int(np.argmax(codes == code))
+                raise self.error(index, cause.problem, cause.advice) from None
         return list(values[codes].tolist())
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from kcenter.arrays import Floats
+from kcenter_service.config.columns import POINT_ROLES, ColumnChoice
 from kcenter_service.files.cells import Cells
-from kcenter_service.files.choice import ColumnChoice
 from kcenter_service.files.errors import FileError
 from kcenter_service.files.labels import Label
 from kcenter_service.files.positions import FIX
@@ -25,13 +25,13 @@ class Dataset:
 
 
 class _PointFile(Reader):
-    roles = frozenset({"coords", "lon", "lat", "id", "group"})
+    roles = POINT_ROLES
 
     def points(self, by_role: ByRole, dimension: int | None, allow_missing: bool) -> Floats:
         parts = _position_columns(by_role)
         values, lengths = self.positions(parts, allow_missing)
         if not lengths.all():
-            raise parts[0].error(int(lengths.argmin()), f"is empty; {FIX}")
+            raise parts[0].error(int(lengths.argmin()), "is empty", FIX)
         dimension = dimension or int(lengths[0])
         if (odd := np.flatnonzero(lengths != dimension)).size:
             raise parts[0].error(
@@ -48,7 +48,8 @@ class _PointFile(Reader):
 
 def _position_columns(by_role: ByRole) -> list[Cells]:
     if ("coords" in by_role) == ("lon" in by_role):
-        raise FileError("name the position's columns with --coords, or with --lon and --lat")
+        advice = "name its columns with {coords}, or with {lon} and {lat}"
+        raise FileError("the position is unclear", advice)
     return by_role.get("coords") or by_role["lon"] + by_role["lat"]
 
 

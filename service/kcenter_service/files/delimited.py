@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from kcenter_service.config.columns import ColumnChoice
 from kcenter_service.files.cells import Cells, Form
-from kcenter_service.files.choice import ColumnChoice
 from kcenter_service.files.errors import FileError
 from kcenter_service.files.layout import Layout, find_layout
 from kcenter_service.files.source import BLOCK_BYTES, Source, utf8

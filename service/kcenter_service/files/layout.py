@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from kcenter_service.files.choice import ColumnChoice
+from kcenter_service.config.columns import ROLES, ColumnChoice
 from kcenter_service.files.errors import FileError
-from kcenter_service.files.roles import ROLES, fold
+from kcenter_service.files.roles import fold
 
 _NUMBER = re.compile(r"[+-]?[\d.,]+([eE][+-]?\d+)?")
 

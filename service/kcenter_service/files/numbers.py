@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kcenter_service.files.cells import Cells
+from kcenter_service.files.errors import FileError
 
 _FORM = r"^[+-]?(\d*|[1-9]\d{0,2}([G ']\d{3})+)([M]\d*)?([eE][+-]?\d+)?$"
 _FORMS = {
@@ -69,4 +70,4 @@ def _parse(text: str, fix: str) -> float:
                 value = float(re.sub(rf"[^\deE+{mark}-]", "", text).replace(",", "."))
                 if math.isfinite(value):
                     return value
-    raise ValueError(f"is not a finite number; {fix}")
+    raise FileError("is not a finite number", fix)

@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 
 from kcenter.arrays import Floats, Ints
 from kcenter_service.files.cells import Cells, Form, is_list, without
+from kcenter_service.files.errors import NAME_THE_POSITION
 from kcenter_service.files.numbers import Numbers
 
-FIX = "give a number, name the position's columns with --coords, or leave this out with --ignore"
+FIX = f"give a number, {NAME_THE_POSITION}"
 _MISSING = pa.array(["na", "n/a", "#n/a", "nan", "null", "none", "?"])
 
 
@@ -44,7 +45,7 @@ def read_positions(parts: Sequence[Cells], numbers: Numbers, allow_missing: bool
     absent = np.count_nonzero(empty, axis=1) == len(parts)
     if (holes := np.argwhere(empty & ~absent[:, None])).size:
         row, column = holes[0]
-        raise parts[column].error(row, f"is empty, but the row has other coordinates; {FIX}")
+        raise parts[column].error(row, "is empty, but the row has other coordinates", FIX)
     return Positions(table[~absent].ravel(), np.where(absent, 0, len(parts)))
 
 

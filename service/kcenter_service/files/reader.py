@@ -9,15 +9,15 @@ from typing import Any, Self
 
 import pyarrow as pa
 
+from kcenter_service.config.columns import ROLES, ColumnChoice
 from kcenter_service.files.cells import Cells, Form, as_list
-from kcenter_service.files.choice import ColumnChoice
 from kcenter_service.files.delimited import Delimited
 from kcenter_service.files.json_lines import JsonLines
 from kcenter_service.files.labels import Labels, joined_groups, op, payloads
 from kcenter_service.files.numbers import Numbers
 from kcenter_service.files.parquet import Parquet
 from kcenter_service.files.positions import Positions, holds_lists, read_positions
-from kcenter_service.files.roles import ROLES, assign_roles, fold
+from kcenter_service.files.roles import assign_roles, fold
 from kcenter_service.files.source import Format, Source
 from kcenter_service.files.table import Block, Table
 from kcenter_service.files.times import Times
@@ -115,7 +115,8 @@ class Reader:
         first = parts[0]
         by_name = not self._choice.coords and ROLES.get(fold(first.names[0])) == "coords"
         if by_name and not holds_lists(first) and (filled := first.as_text().matching("")).size:
-            raise first.error(filled[0], "is not a list; name the position's columns with --coords")
+            advice = "name the position's columns with {coords}"
+            raise first.error(filled[0], "is not a list", advice)
         return read_positions(parts, self._numbers, allow_missing)
 
     def values(self, role: str, parts: list[Cells]) -> list[Any]:

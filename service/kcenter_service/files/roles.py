@@ -2,23 +2,8 @@
 
 import re
 
-from kcenter_service.files.choice import ColumnChoice
-from kcenter_service.files.errors import FileError
-
-_ALIASES = {
-    "id": "id pointid eventid",
-    "timestamp": "timestamp time ts datetime eventtime",
-    "expires_at": "expiresat expires expiry expiration expirytime",
-    "ttl": "ttl ttlseconds lifetime",
-    "lon": "lon lng long longitude",
-    "lat": "lat latitude",
-    "coords": "coords coordinates embedding embeddings vector",
-    "group": "group",
-    "op": "op operation",
-    "payload": "payload",
-    "stream": "stream",
-}
-ROLES = {alias: role for role, aliases in _ALIASES.items() for alias in aliases.split()}
+from kcenter_service.config.columns import ROLES, ColumnChoice, role_of
+from kcenter_service.files.errors import NAME_THE_POSITION, FileError
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _NOT_A_COORDINATE = re.compile(
@@ -37,8 +22,8 @@ def fold(name: str) -> str:
 def assign_roles(names: dict[int, str], choice: ColumnChoice) -> dict[str, list[int]]:
     """Column numbers by role. Columns that play no part are left out."""
     roles = {
-        role: [_find(role, name, names) for name in wanted]
-        for role, wanted in choice.named().items()
+        role_of(option): [_find(option, name, names) for name in wanted]
+        for option, wanted in choice.named().items()
     }
     _check_choice(roles, choice)
     free = {c: name for c, name in names.items() if not any(c in taken for taken in roles.values())}
@@ -53,15 +38,16 @@ def assign_roles(names: dict[int, str], choice: ColumnChoice) -> dict[str, list[
             continue
         if role in roles:
             raise FileError(
-                f"columns {names[roles[role][0]]!r} and {name!r} both give the {role}; "
-                "leave one out with --ignore"
+                f"columns {names[roles[role][0]]!r} and {name!r} both give the {role}",
+                "leave one out with {ignore}",
             )
         roles[role] = [column]
     if ("lon" in roles) != ("lat" in roles):
-        found, missing = ("lon", "lat") if "lon" in roles else ("lat", "lon")
+        found = "lon" if "lon" in roles else "lat"
+        missing = "lat" if "lon" in roles else "lon"
         raise FileError(
-            f"column {names[roles[found][0]]!r} has no {missing!r} column to go with it; "
-            f"name one with --{missing}, or the position's columns with --coords"
+            f"column {names[roles[found][0]]!r} has no {missing!r} column to go with it",
+            "name one with {" + missing + "}, or the position's columns with {coords}",
         )
     if "coords" not in roles and "lon" not in roles:
         if spare := _spare_coordinates(free):
@@ -73,9 +59,9 @@ def assign_roles(names: dict[int, str], choice: ColumnChoice) -> dict[str, list[
 
 def _check_choice(roles: dict[str, list[int]], choice: ColumnChoice) -> None:
     if [ROLES.get(fold(name)) for name in choice.coords or ()] == ["lat", "lon"]:
-        raise FileError("--coords takes longitude first; these two columns need no --coords at all")
+        raise FileError("longitude must come first", "these two columns need no {coords} at all")
     if "coords" in roles and roles.keys() & {"lon", "lat"}:
-        raise FileError("give either --coords, or --lon and --lat")
+        raise FileError("the position is named twice", "give either {coords}, or {lon} and {lat}")
 
 
 def _spare_coordinates(free: dict[int, str]) -> list[int]:
@@ -84,21 +70,18 @@ def _spare_coordinates(free: dict[int, str]) -> list[int]:
         del spare[0]
     for column, name in spare.items():
         if not name or any(map(_NOT_A_COORDINATE.fullmatch, _WORD.findall(name))):
-            raise FileError(
-                f"column {column + 1} ({name!r}) does not look like a coordinate; "
-                "name the position's columns with --coords, or leave it out with --ignore"
-            )
+            problem = f"column {column + 1} ({name!r}) does not look like a coordinate"
+            raise FileError(problem, NAME_THE_POSITION)
     return list(spare)
 
 
-def _find(role: str, wanted: str, names: dict[int, str]) -> int:
+def _find(option: str, wanted: str, names: dict[int, str]) -> int:
     found = [column for column, name in names.items() if fold(name) == fold(wanted)]
     if len(found) > 1:
         found = [column for column in found if names[column] == wanted] or found
     if len(found) != 1:
-        flag = "ttl-column" if role == "ttl" else role.replace("_", "-")
         raise FileError(
-            f"--{flag} names {wanted!r}, which matches {len(found)} columns; "
-            f"choose names that appear once among: {', '.join(names.values())[:1000]}"
+            f"{wanted!r} matches {len(found)} of the columns {', '.join(names.values())[:1000]}",
+            "give {" + option + "} a name that appears once",
         )
     return found[0]

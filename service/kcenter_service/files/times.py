@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kcenter_service.config.columns import TimeSpelling
 from kcenter_service.files.cells import Cells, as_list
-from kcenter_service.files.choice import TimeSpelling
+from kcenter_service.files.errors import FileError
 from kcenter_service.files.numbers import Numbers
 
 _FIX = "write times as 2024-01-31T08:30:00Z or as epoch numbers"
@@ -100,13 +101,12 @@ def _refuse_dates_as_numbers(cells: Cells, numbers: int) -> None:
     if days.size and np.isin(cells.matching(_SMALL_NUMBER), days).all():
         raise cells.error(
             days[0],
-            "may be a spreadsheet's count of days or an epoch number; "
-            "say which with --times spreadsheet or --times epoch",
+            "may be a spreadsheet's count of days or an epoch number",
+            "say which with {times:spreadsheet} or {times:epoch}",
         )
     if (dates := cells.matching(_DIGITS_OF_A_DATE)).size == numbers:
-        raise cells.error(
-            dates[0], f"may be a date or an epoch number; {_FIX}, and pass --times epoch for those"
-        )
+        advice = _FIX + ", and pass {times:epoch} for those"
+        raise cells.error(dates[0], "may be a date or an epoch number", advice)
 
 
 @lru_cache(maxsize=1024)
@@ -117,7 +117,7 @@ def _date(text: str, proven: frozenset[str]) -> str:
         with suppress(ValueError):
             readings.add(datetime.strptime(re.sub(r"[ ,./-]+", " ", text), form).date())
     if len(readings) > 1:
-        raise ValueError("is ambiguous; say which with --times day-first or --times month-first")
+        raise FileError("is ambiguous", "say which with {times:day-first} or {times:month-first}")
     if not readings:
         raise ValueError(f"is not a time; {_FIX}")
     return readings.pop().isoformat()

@@ -11,6 +11,7 @@ from kcenter import FairSolution, fair_k_center, ordinal_fair_k_center
 from kcenter.fair import resolve_quotas
 from kcenter.inputs import checked_points
 from kcenter.metrics import Metric, MetricName
+from kcenter_service.config.flags import Flag
 from kcenter_service.config.stream import MAX_K
 from kcenter_service.jobs.data import Data
 
@@ -18,6 +19,7 @@ Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_K)]
 # Not a tuple: in a union with a constrained integer, one crashes msgspec 0.23.
 Range = Annotated[list[Count | None], msgspec.Meta(min_length=2, max_length=2)]
 Seed = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
+SEED_FLAG = Flag("Drives all that is random.")
 
 
 class FairCenter(msgspec.Struct):
@@ -55,14 +57,16 @@ def _lookalikes(groups: Iterable[int | str]) -> list[str]:
 class Fair(msgspec.Struct, tag_field="kind", tag="fair", forbid_unknown_fields=True):
     """Exactly k centres. A quota is a count or [least, most], and a group without one is free."""
 
-    k: Annotated[int, msgspec.Meta(ge=1, le=MAX_K)]
+    k: Annotated[int, msgspec.Meta(ge=1, le=MAX_K), Flag("The number of centres.")]
     quotas: dict[str, Count | Range] | Literal["proportional"] = "proportional"
-    tolerance: float | None = None
-    metric: MetricName | None = None
-    scale: Literal["standard", "minmax"] | None = None
-    time_limit: Annotated[float, msgspec.Meta(ge=0, le=86_400)] = 1.0
+    tolerance: Annotated[float | None, Flag("How far from proportion, from 0 to 1.")] = None
+    metric: Annotated[
+        MetricName | None, Flag("Default: haversine for lon and lat, else euclidean.")
+    ] = None
+    scale: Annotated[Literal["standard", "minmax"] | None, Flag("Scale each column first.")] = None
+    time_limit: Annotated[float, msgspec.Meta(ge=0, le=86_400), Flag("To polish.", "SECONDS")] = 1.0
     distortion: Literal[3, 5] = 5
-    seed: Seed | None = None
+    seed: Annotated[Seed | None, SEED_FLAG] = None
 
     def check(self, data: Data) -> None:
         """What can be refused without doing the work."""

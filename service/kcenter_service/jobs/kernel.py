@@ -9,8 +9,9 @@ import numpy as np
 
 from kcenter.inputs import checked_points
 from kcenter.metrics import Metric, MetricName
+from kcenter_service.config.flags import Flag
 from kcenter_service.jobs.data import Data
-from kcenter_service.jobs.fair import Seed
+from kcenter_service.jobs.fair import SEED_FLAG, Seed
 
 MAX_CLUSTERS = 1_000
 
@@ -38,13 +39,15 @@ class KernelResult(msgspec.Struct, tag_field="kind", tag="kernel"):
 class Kernel(msgspec.Struct, tag_field="kind", tag="kernel", forbid_unknown_fields=True):
     """Clusters of any shape. Without a metric, the columns are features and are z-scored."""
 
-    n_clusters: Annotated[int, msgspec.Meta(ge=1, le=MAX_CLUSTERS)]
-    preset: Literal["default", "paper"] = "default"
-    metric: MetricName | None = None
-    scale_columns: bool | None = None
-    scale_rows: bool | None = None
-    sample_size: Annotated[int, msgspec.Meta(ge=1, le=100_000)] = 3_000
-    seed: Seed = 0
+    n_clusters: Annotated[int, msgspec.Meta(ge=1, le=MAX_CLUSTERS), Flag("How many.", "N", "-k")]
+    preset: Annotated[Literal["default", "paper"], Flag("The method's settings.")] = "default"
+    metric: Annotated[
+        MetricName | None, Flag("Default: haversine for lon and lat, else z-scored features.")
+    ] = None
+    scale_columns: Annotated[bool | None, Flag("Z-score the columns.")] = None
+    scale_rows: Annotated[bool | None, Flag("Give rows unit length.")] = None
+    sample_size: Annotated[int, msgspec.Meta(ge=1, le=100_000), Flag("Rows for kernels.")] = 3_000
+    seed: Annotated[Seed, SEED_FLAG] = 0
 
     def check(self, data: Data) -> None:
         """What can be refused without doing the work."""

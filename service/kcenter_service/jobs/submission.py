@@ -3,21 +3,19 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from kcenter.arrays import AnyArray
+from kcenter_service.config.columns import ColumnChoice
 from kcenter_service.config.limits import MAX_DIMENSION
 from kcenter_service.events.control import StreamName
 from kcenter_service.jobs.data import Data
 from kcenter_service.jobs.fair import Fair
 from kcenter_service.jobs.kernel import Kernel
 from kcenter_service.jobs.worker import Task
-
-if TYPE_CHECKING:
-    from kcenter_service.files import ColumnChoice
 
 
 class Source(msgspec.Struct):
@@ -56,7 +54,7 @@ def _matrix(name: str, rows: list[list[Any]], dtype: type) -> AnyArray:
 
 
 @contextmanager
-def _naming_options() -> Iterator[None]:
+def _listing_options() -> Iterator[None]:
     try:
         yield
     except msgspec.ValidationError as error:
@@ -64,7 +62,7 @@ def _naming_options() -> Iterator[None]:
             f"{kind.__name__.lower()} takes {', '.join(kind.__struct_fields__)}"
             for kind in (Fair, Kernel)
         )
-        raise ValueError(f"{error} ({known})" if "field" in str(error) else str(error)) from None
+        raise ValueError(f"{error} ({known})") from None
 
 
 def read_json(body: bytes) -> tuple[Task, Source]:
@@ -75,7 +73,7 @@ def read_json(body: bytes) -> tuple[Task, Source]:
             f"{error}; send a JSON object, or a file with ?kind= in the query"
         ) from None
     options = {name: raw for name, raw in fields.items() if name not in Source.__struct_fields__}
-    with _naming_options():
+    with _listing_options():
         task: Task = msgspec.json.decode(msgspec.json.encode(options), type=Task)
     return task, msgspec.json.decode(body, type=Source)
 
@@ -85,13 +83,13 @@ def read_options(texts: Mapping[str, str]) -> Task:
     options: dict[str, object] = dict(texts)
     if texts.get("quotas", "proportional") != "proportional":
         options["quotas"] = msgspec.json.decode(texts["quotas"])
-    with _naming_options():
+    with _listing_options():
         task: Task = msgspec.convert(options, Task, strict=False)
     return task
 
 
 def read_file(
-    task: Task, source: Path | bytes, choice: "ColumnChoice"
+    task: Task, source: Path | bytes, choice: ColumnChoice
 ) -> tuple[Data, dict[str, list[str]]]:
     """With the columns that were taken. Longitude and latitude give the task its metric."""
     from kcenter_service.files import FileError, read_dataset  # slow to import
@@ -100,10 +98,11 @@ def read_file(
     try:
         dataset = read_dataset(source, choice, allow_missing=features)
     except FileError as error:
-        ungrouped = isinstance(task, Fair) and not choice.group and "--ignore" in str(error)
-        raise FileError(f"{error}{'; the groups are named with --group' * ungrouped}") from None
+        if isinstance(task, Fair) and not choice.group and error.advises("ignore"):
+            error.advice += "; the groups are named with {group}"
+        raise
     if isinstance(task, Fair) and dataset.groups is None:
-        raise FileError("there is no column named group; name one with --group")
+        raise FileError("there is no column named group", "name one with {group}")
     if dataset.geographic:
         task.metric = task.metric or "haversine"
     (data := Data(dataset.points, ids=dataset.ids, groups=dataset.groups)).check_labels()

@@ -1,0 +1,77 @@
+"""Command-line flags, derived from the fields that they set.
+
+A field of a pydantic model or a msgspec struct gets a flag by carrying a `Flag`:
+
+    max_streams: Annotated[int, Flag("How many streams may exist.", "N")] = 10_000
+
+The flag's name, type, choices and default come from the field. Never give one to a secret, since
+other users of a machine can read a command line.
+"""
+
+import argparse
+from collections.abc import Collection
+from pathlib import Path
+from types import UnionType
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
+
+
+class Flag(NamedTuple):
+    """Gives a field a flag, and describes the field in `--help` and in the API's schema."""
+
+    about: str
+    metavar: str | None = None
+    short: str | None = None
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> Any:
+        return handler(schema) | {"description": self.about}
+
+
+def as_flag(name: str, value: str = "") -> str:
+    """An option as it is typed: `-k`, `--expires-at`, or `--times epoch`."""
+    dashes = "-" if len(name) == 1 else "--"
+    return f"{dashes}{name.replace('_', '-')} {value}".rstrip()
+
+
+def add_flags(
+    parser: "argparse._ActionsContainer",
+    model: Any,
+    only: Collection[str] | None = None,
+    skip: Collection[str] = (),
+) -> None:
+    """A flag that is left out is None, so that a variable, a file or the default can decide."""
+    for name, field in model.__signature__.parameters.items():
+        flag = next((mark for mark in get_args(field.annotation) if isinstance(mark, Flag)), None)
+        if flag is None or name in skip or (only is not None and name not in only):
+            continue
+        about = flag.about
+        # Anything else is None, a switch, or worked out later.
+        if type(field.default) in (str, int, float) or isinstance(field.default, Path):
+            about += f" Default: {field.default}."
+        parser.add_argument(
+            *filter(None, [flag.short, as_flag(name)]),
+            required=field.default is field.empty,
+            metavar=flag.metavar,
+            help=about.replace("%", "%%"),
+            **_parsing(field.annotation),
+        )
+
+
+def _parsing(kind: Any) -> dict[str, Any]:
+    """How argparse reads a type. What it leaves as text, the model converts."""
+    origin = get_origin(kind)
+    if origin in (Annotated, Union, UnionType):
+        return _parsing(get_args(kind)[0])
+    if origin is Literal:
+        return {"choices": get_args(kind), "type": type(get_args(kind)[0])}
+    if origin is list:
+        return {"action": "append"}
+    if kind is bool:
+        return {"action": argparse.BooleanOptionalAction}
+    return {"type": kind if kind in (int, float) else str}
+
+
+def given_flags(model: Any, arguments: argparse.Namespace) -> dict[str, Any]:
+    """The values that the user gave for a model's fields."""
+    fields = model.__signature__.parameters
+    flags = vars(arguments)
+    return {name: flags[name] for name in fields if flags.get(name) is not None}
