@@ -8,9 +8,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from kcenter_service.config.limits import STREAM_NAME_PATTERN
 from kcenter_service.http.problems import problem
-from kcenter_service.web.files import FILES
+from kcenter_service.web.page import PAGE_PATHS
 
-_OPEN_PATHS = {*FILES, "/docs", "/openapi.json", "/healthz", "/readyz"}
+_OPEN_PATHS = {*PAGE_PATHS, "/docs", "/openapi.json", "/healthz", "/readyz"}
 _READING_POST = re.compile(rf"/v1/streams/{STREAM_NAME_PATTERN}/assign")
 
 
@@ -19,8 +19,12 @@ def _is(given: str, token: str | None) -> bool:
 
 
 class Tokens:
+    """Middleware that refuses a request unless its path is open or its token allows it."""
+
     def __init__(self, app: ASGIApp, token: str, read_token: str | None) -> None:
-        self._app, self._token, self._read_token = app, token, read_token
+        self._app = app
+        self._token = token
+        self._read_token = read_token
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app

@@ -1,13 +1,21 @@
-"""Routes for the page's files, under a policy that lets it load and reach only this service."""
+"""Serves the page's files, under a policy that lets it load and reach only this service."""
 
 import base64
 import hashlib
+import re
+from functools import cache
+from importlib.resources import files
 
-from fastapi import APIRouter, Request, Response
+from fastapi import FastAPI, HTTPException, Response
+from fastapi.responses import HTMLResponse
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.staticfiles import StaticFiles
+from starlette.types import Scope
 
-from kcenter_service.web.files import FILES, content_of
-
-router = APIRouter(include_in_schema=False)
+_PLOTLY = "plotly.min.js"
+_FILE_NAMES = {_PLOTLY, *(file.name for file in (files(__package__) / "static").iterdir())}
+# They hold no data, so they are open without a token.
+PAGE_PATHS = {"/", *(f"/web/{name}" for name in _FILE_NAMES)}
 
 # Plotly adds empty style elements, and fills them through the CSS object model.
 _EMPTY = base64.b64encode(hashlib.sha256(b"").digest()).decode()
@@ -20,21 +28,31 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-cache",
-    "Vary": "Accept-Encoding",
 }
 
 
-def _serve(path: str) -> None:
-    @router.get(path)
-    def page_file(request: Request) -> Response:
-        content = content_of(path)
-        body, headers = content.plain, _HEADERS | {"ETag": content.etag}
-        if content.etag in request.headers.get("if-none-match", ""):
-            return Response(status_code=304, headers=headers)
-        if "gzip" in request.headers.get("accept-encoding", ""):
-            body, headers["Content-Encoding"] = content.gzipped, "gzip"
-        return Response(body, headers=headers, media_type=content.media_type)
+class _PageFiles(StaticFiles):
+    """Adds the security headers, and hides the rest of Plotly's folder."""
+
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        if path not in _FILE_NAMES:
+            raise HTTPException(404)
+        response = await super().get_response(path, scope)
+        response.headers.update(_HEADERS)
+        return response
 
 
-for _path in FILES:
-    _serve(_path)
+@cache
+def _index_html() -> bytes:
+    """Plotly adds an inline style for tile maps, which the policy forbids, unless its id exists."""
+    plotly = (files("plotly") / "package_data" / _PLOTLY).read_bytes()
+    ids = re.findall(rb'getElementById\("([0-9a-f]{64})"\)', plotly)
+    placeholders = b"".join(b'<template id="%s"></template>' % id for id in ids)
+    html = (files(__package__) / "index.html").read_bytes()
+    return html.replace(b"</head>", placeholders + b"</head>")
+
+
+def install(app: FastAPI) -> None:
+    app.add_route("/", lambda _: HTMLResponse(_index_html(), headers=_HEADERS))
+    static = _PageFiles(packages=[(__package__, "static"), ("plotly", "package_data")])
+    app.mount("/web", GZipMiddleware(static, compresslevel=6))
