@@ -1,20 +1,26 @@
 """The `kcenter` command. Each subcommand imports what it needs, so the light ones start fast."""
 
 import importlib
+import io
+import os
 import sys
 
 from kcenter_service.cli.errors import CommandError
 from kcenter_service.cli.logs import set_up_logging
-from kcenter_service.cli.output import printing
 from kcenter_service.cli.parser import parse
 
 
 def main(argv: list[str] | None = None) -> int:
     arguments = parse(sys.argv[1:] if argv is None else argv)
     set_up_logging()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # its encoding may be narrow
     try:
-        with printing():
-            importlib.import_module(f"{__name__}.{arguments.command}").run(arguments)
+        importlib.import_module(f"{__name__}.{arguments.command}").run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # A reader such as `head` has left, and Python would fail again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except CommandError as error:
         print(f"kcenter: {error}", file=sys.stderr)
         return 1

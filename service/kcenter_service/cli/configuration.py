@@ -7,13 +7,15 @@ import os
 import ssl
 import tomllib
 from collections.abc import Iterator
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic_settings import SettingsError
 
 from kcenter_service.cli.errors import CommandError
+from kcenter_service.config.flags import given_flags
 from kcenter_service.config.server import Settings
-from kcenter_service.config.stream import explain
+from kcenter_service.config.stream import StreamSettings, explain
 from kcenter_service.storage import StorageUnavailable
 
 logger = logging.getLogger(__name__)
@@ -45,3 +47,13 @@ def load_settings(arguments: argparse.Namespace) -> Settings:
         raise CommandError(f"bad settings: {error}") from None
     except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
         raise CommandError(f"cannot read {file} as TOML: {error}") from None
+
+
+def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The stream's settings that were given as flags."""
+    given = given_flags(StreamSettings, arguments)
+    try:
+        StreamSettings.model_validate(given)
+    except ValidationError as error:
+        raise CommandError(explain(error)) from None
+    return given

@@ -5,8 +5,8 @@ import sys
 
 import msgspec
 
+from kcenter_service.cli.errors import check_can_plot
 from kcenter_service.cli.local_job import load, showing_progress, write_rows
-from kcenter_service.cli.output import check_can_plot
 from kcenter_service.cli.tables import aligned
 from kcenter_service.jobs.kernel import Kernel, KernelResult
 

@@ -1,11 +1,10 @@
 """Events and data sets from files, as people, spreadsheets and data frames save them."""
 
 from kcenter_service.config.columns import ColumnChoice
-from kcenter_service.files.dataset import Dataset, read_dataset
+from kcenter_service.files.dataset import Dataset, read_dataset, write_csv
 from kcenter_service.files.errors import FileError
-from kcenter_service.files.event_file import Batch, EventFile
+from kcenter_service.files.reader import Batch, EventFile
 from kcenter_service.files.source import Format
-from kcenter_service.files.writer import write_csv
 
 __all__ = [
     "Batch",

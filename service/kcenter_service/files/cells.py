@@ -1,8 +1,8 @@
-"""Cells that know their place in the file."""
+"""What every format is read as: tables, blocks of rows, and cells that know their place."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 import numpy as np
@@ -10,11 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from kcenter.arrays import Ints
 from kcenter_service.events.times import PER_SECOND
 from kcenter_service.files.errors import NAME_THE_POSITION, FileError
 
 
 class Form(Enum):
+    """How a format holds its cells."""
+
     TEXT = auto()
     JSON = auto()  # each cell is the text of one JSON value
     TYPED = auto()  # of any Arrow type
@@ -85,6 +88,27 @@ class Cells(NamedTuple):
                 index = int(np.argmax(codes == code))
                 raise self.error(index, cause.problem, cause.advice) from None
         return list(values[codes].tolist())
+
+
+class Block(NamedTuple):
+    """Some consecutive rows of a table, to be taken a column at a time."""
+
+    rows: Ints  # as the user would count them, from 1
+    column: Callable[[int], "pa.Array[Any]"]
+    form: Form
+
+
+class Table(Protocol):
+    """What each format offers the reader: named columns, a block of rows at a time."""
+
+    names: dict[int, str]  # by column number. JSON Lines may add to them with each block
+    delimiter: str
+
+    @property
+    def fraction_read(self) -> float: ...
+
+    def blocks(self, wanted: Collection[int]) -> Iterator[Block]:
+        """None is empty. A format may leave out the columns that are not wanted."""
 
 
 def as_list(array: "pa.Array[Any]") -> list[Any]:

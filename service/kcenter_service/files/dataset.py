@@ -1,7 +1,12 @@
-"""A whole file as one array of points, for batch jobs."""
+"""The files of batch jobs: a whole file as one array of points, and results as CSV."""
 
+import csv
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
@@ -14,9 +19,13 @@ from kcenter_service.files.positions import FIX
 from kcenter_service.files.reader import ByRole, Reader
 from kcenter_service.files.source import Format
 
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """A file's rows as points, with their ids and groups if it has them."""
+
     points: Floats  # (n, d)
     ids: list[Label] | None
     groups: list[Label] | None
@@ -25,6 +34,8 @@ class Dataset:
 
 
 class _PointFile(Reader):
+    """Reads a file in which every row is a point, and times mean nothing."""
+
     roles = POINT_ROLES
 
     def points(self, by_role: ByRole, dimension: int | None, allow_missing: bool) -> Floats:
@@ -75,8 +86,21 @@ def read_dataset(
                 labels.setdefault(role, []).extend(file.labels(role, by_role[role]))
     if not points:
         raise FileError("the file has a header but no rows")
-    stacked, columns = np.concatenate(points), file.columns
+    stacked = np.concatenate(points)
+    columns = file.columns
     for role, values in labels.items():
         if len(values) < len(stacked):
             raise FileError(f"the first rows have no {columns[role][0]!r}, but later ones do")
     return Dataset(stacked, labels.get("id"), labels.get("group"), "lon" in columns, columns)
+
+
+def _inert(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def write_csv(out: TextIO, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    """Text that a spreadsheet would run gets a leading apostrophe. Numbers stay as they are.
+
+    Open `out` with `newline=""`.
+    """
+    csv.writer(out).writerows(map(_inert, row) for row in chain([header], rows))

@@ -1,36 +1,83 @@
-"""CSV and its kin: the rows below the header, as trimmed text."""
+"""CSV and its kin: where the header is, and the rows below it as trimmed text."""
 
+import csv
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv
+from pyarrow import csv as arrow_csv
 
-from kcenter_service.config.columns import ColumnChoice
-from kcenter_service.files.cells import Cells, Form
+from kcenter_service.config.columns import ROLES, ColumnChoice
+from kcenter_service.files.cells import Block, Cells, Form
 from kcenter_service.files.errors import FileError
-from kcenter_service.files.layout import Layout, find_layout
+from kcenter_service.files.roles import fold
 from kcenter_service.files.source import BLOCK_BYTES, Source, utf8
-from kcenter_service.files.table import Block
 
 _HEAD_LINES = 50
+_NUMBER = re.compile(r"[+-]?[\d.,]+([eE][+-]?\d+)?")
 # A quote opens a cell only at its start. A final CR may be half of a CRLF.
 _WHOLE_ROWS = rb'(?:(?:[^"\r\n]++|(?<=[^%s\r\n])"|"(?:[^"]++|"")*+")*+(?:\r?\n|\r(?!\Z)))*+'
 
 
+class Layout(NamedTuple):
+    """Where the table starts, and what separates its cells."""
+
+    delimiter: str
+    header_line: int
+    width: int
+    names: dict[int, str]  # by column number, without columns that have neither name nor values
+
+
+def find_layout(lines: Sequence[str], choice: ColumnChoice) -> Layout:
+    """Take as header the first row with the most known names, and then the most words.
+
+    Row widths would not do: spreadsheets pad a title to the width of the table.
+    """
+    known = ROLES.keys() | {fold(name) for names in choice.named().values() for name in names}
+    candidates = []
+    for delimiter in ",;\t|":
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        with suppress(csv.Error):  # under the wrong delimiter, a wide row is one oversized cell
+            for row in reader:
+                if filled := [cell.strip() for cell in row if cell.strip().strip(",;|")]:
+                    roles = len(known.intersection(map(fold, filled)))
+                    words = sum(cell[0].isalpha() for cell in filled)
+                    rank = (roles, words, -reader.line_num, len(filled))
+                    candidates.append((rank, delimiter, reader.line_num, row))
+    if not candidates:
+        raise FileError("no table found: the file needs a header row, then one row per event")
+    (roles, *_), delimiter, line, header = max(candidates, key=lambda candidate: candidate[0])
+    if not roles and any(_NUMBER.fullmatch(cell.strip()) for cell in header):
+        raise FileError(f"line {line} holds values, not column names; add a header row above it")
+    used = {
+        column
+        for _, other, number, row in candidates
+        if other == delimiter and number >= line
+        for column, cell in enumerate(row)
+        if cell.strip()
+    }
+    names = {column: name.strip() for column, name in enumerate(header) if column in used}
+    return Layout(delimiter, line, len(header), names)
+
+
 class Delimited:
+    """Reads CSV, TSV and their kin as a `Table`."""
+
     def __init__(self, source: Source, choice: ColumnChoice) -> None:
         lines = source.head.splitlines(keepends=True)
         if len(source.head) == BLOCK_BYTES:
             lines.pop()  # it may be cut short
         text = [utf8(line, number) for number, line in enumerate(lines[:_HEAD_LINES], 1)]
-        self._source, self._layout = source, find_layout(text, choice)
+        self._source = source
+        self._layout = find_layout(text, choice)
         self._header_bytes = sum(map(len, lines[: self._layout.header_line]))
-        self.names, self.delimiter = self._layout.names, self._layout.delimiter
+        self.names = self._layout.names
+        self.delimiter = self._layout.delimiter
 
     @property
     def fraction_read(self) -> float:
@@ -51,7 +98,8 @@ def _column(cells: Cells, column: int) -> "pa.Array[Any]":
 
 def _whole_rows(blocks: Iterable[bytes], delimiter: str) -> Iterator[bytes]:
     """Arrow's own streaming reads far ahead on a thread, which a pipe would keep from ending."""
-    pattern, rest = re.compile(_WHOLE_ROWS % delimiter.encode()), b""
+    pattern = re.compile(_WHOLE_ROWS % delimiter.encode())
+    rest = b""
     for block in blocks:
         if len(rest) > BLOCK_BYTES:
             raise FileError(
@@ -70,9 +118,9 @@ def _whole_rows(blocks: Iterable[bytes], delimiter: str) -> Iterator[bytes]:
 def _parse(text: bytes, layout: Layout, first_row: int) -> tuple[Cells, int]:
     """The cells and the next row's number. Empty rows count, as they do in a spreadsheet."""
     skipped: list[int] = []
-    ragged: list[csv.InvalidRow] = []
+    ragged: list[arrow_csv.InvalidRow] = []
 
-    def on_wrong_width(row: csv.InvalidRow) -> Literal["skip", "error"]:
+    def on_wrong_width(row: arrow_csv.InvalidRow) -> Literal["skip", "error"]:
         if row.text.replace(layout.delimiter, "").strip():
             ragged.append(row)
             return "error"
@@ -81,17 +129,19 @@ def _parse(text: bytes, layout: Layout, first_row: int) -> tuple[Cells, int]:
 
     keys = [str(column + 1) for column in range(layout.width)]
     try:
-        table = csv.read_csv(
+        table = arrow_csv.read_csv(
             pa.BufferReader(text),  # type: ignore[arg-type]
             # Threads lose the row numbers.
-            csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=keys),
-            csv.ParseOptions(
+            arrow_csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=keys),
+            arrow_csv.ParseOptions(
                 delimiter=layout.delimiter,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
                 invalid_row_handler=on_wrong_width,
             ),
-            csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string()), check_utf8=False),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(keys, pa.string()), check_utf8=False
+            ),
         )
     except pa.ArrowInvalid as error:
         if not ragged:

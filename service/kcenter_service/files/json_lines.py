@@ -16,10 +16,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kcenter_service.config.limits import MAX_BODY_BYTES
-from kcenter_service.files.cells import Form, without
+from kcenter_service.files.cells import Block, Form, without
 from kcenter_service.files.errors import FileError
 from kcenter_service.files.source import BLOCK_BYTES, Source, utf8
-from kcenter_service.files.table import Block
 from kcenter_service.formats.json import BAD_JSON
 
 _MOST_CELLS = 8 * BLOCK_BYTES  # rows × keys in a block; only keys that keep changing come near it
@@ -28,11 +27,15 @@ _decode = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class _Rows(NamedTuple):
+    """The objects of one block, with their line numbers."""
+
     numbers: list[int]
     objects: list[dict[str, msgspec.Raw]]
 
 
 class JsonLines:
+    """Reads JSON Lines, or one array of objects, as a `Table`."""
+
     delimiter = ","
 
     def __init__(self, source: Source) -> None:

@@ -10,11 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kcenter_service.config.limits import MAX_BODY_BYTES
-from kcenter_service.files.cells import Form
+from kcenter_service.files.cells import Block, Form
 from kcenter_service.files.errors import FileError
 from kcenter_service.files.parquet_size import decoded_bytes
 from kcenter_service.files.source import BLOCK_BYTES, Source
-from kcenter_service.files.table import Block
 
 _MOST_ROWS = 1 << 15  # in a block
 _PANDAS_INDEX = "__index_level_"
@@ -33,6 +32,8 @@ def _explained() -> Iterator[None]:
 
 
 class Parquet:
+    """Reads Parquet as a `Table`."""
+
     delimiter = ","
 
     def __init__(self, source: Source) -> None:
@@ -51,7 +52,8 @@ class Parquet:
         self.fraction_read = 0.0
 
     def blocks(self, wanted: Collection[int]) -> Iterator[Block]:
-        names, uses = [self.names[column] for column in wanted], Counter(self.names.values())
+        names = [self.names[column] for column in wanted]
+        uses = Counter(self.names.values())
         if repeated := [name for name in names if uses[name] > 1]:
             raise FileError(f"several columns are named {repeated[0]!r}; rename them")
         done = 0

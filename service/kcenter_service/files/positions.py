@@ -18,11 +18,14 @@ _MISSING = pa.array(["na", "n/a", "#n/a", "nan", "null", "none", "?"])
 
 
 class Positions(NamedTuple):
+    """The coordinates of a block's rows, which may differ in length."""
+
     values: Floats  # row after row
     lengths: Ints  # of each row; 0 where it has no position
 
     def as_lists(self) -> list[list[float] | None]:
-        values, ends = self.values.tolist(), self.lengths.cumsum().tolist()
+        values = self.values.tolist()
+        ends = self.lengths.cumsum().tolist()
         return [values[start:end] or None for start, end in pairwise([0, *ends])]
 
 

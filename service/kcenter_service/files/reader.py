@@ -1,17 +1,22 @@
-"""The one reader: any format, as the values of each role."""
+"""The one reader: any format, as the values of each role or as batches of events."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from itertools import repeat
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 
+from kcenter.arrays import Ints
 from kcenter_service.config.columns import ROLES, ColumnChoice
-from kcenter_service.files.cells import Cells, Form, as_list
+from kcenter_service.events.faults import Fault, Faults
+from kcenter_service.events.schema import Event
+from kcenter_service.files.cells import Block, Cells, Form, Table, as_list
 from kcenter_service.files.delimited import Delimited
+from kcenter_service.files.errors import FileError
 from kcenter_service.files.json_lines import JsonLines
 from kcenter_service.files.labels import Labels, joined_groups, op, payloads
 from kcenter_service.files.numbers import Numbers
@@ -19,7 +24,6 @@ from kcenter_service.files.parquet import Parquet
 from kcenter_service.files.positions import Positions, holds_lists, read_positions
 from kcenter_service.files.roles import assign_roles, fold
 from kcenter_service.files.source import Format, Source
-from kcenter_service.files.table import Block, Table
 from kcenter_service.files.times import Times
 
 ByRole = dict[str, list[Cells]]
@@ -27,6 +31,7 @@ ByRole = dict[str, list[Cells]]
 _TIMES = ("timestamp", "expires_at")
 _NUMBERS = ("coords", "lon", "lat", "ttl", *_TIMES)
 _WORDS = ("group", "op", "payload", "stream")
+_DEFAULTS = Event()
 _TOTAL = re.compile(r"(grand |sub)?totals?:?", re.IGNORECASE)
 
 
@@ -37,8 +42,9 @@ def _open_table(source: Source, choice: ColumnChoice, format: Format) -> Table:
 
 
 class Reader:
-    """Makes one pass, in bounded memory. A bad header fails here, a bad row when it is reached.
+    """Reads a file of any format by role, in one pass and in bounded memory.
 
+    A bad header fails here, a bad row when it is reached.
     `Path("-")` is standard input. Without a `format`, the name or else the content tells it.
     """
 
@@ -66,7 +72,8 @@ class Reader:
     @property
     def columns(self) -> dict[str, list[str]]:
         """The header names taken for each role, and those "ignored"."""
-        names, taken = self._names, self._taken()
+        names = self._names
+        taken = self._taken()
         columns = {role: [names[c] for c in columns] for role, columns in self._roles.items()}
         return columns | {"ignored": [name for c, name in names.items() if c not in taken]}
 
@@ -139,3 +146,32 @@ class Reader:
                 return self._times.read(cells.as_text())
         unit = "seconds" if role == "ttl" else "degrees"
         return as_list(self._numbers.read(cells.as_text(), f"write a number of {unit}"))
+
+
+class Batch(NamedTuple):
+    """Some consecutive events of a file, with the row numbers that errors need."""
+
+    events: list[Event]
+    rows: Ints  # where each is in the file, as a spreadsheet or an editor counts
+
+    def error(self, index: int, fault: Fault) -> FileError:
+        return FileError(f"row {self.rows[index]}: {fault}")
+
+    def raise_first(self, faults: Faults) -> None:
+        if faults:
+            raise self.error(*min(faults.items()))
+
+
+class EventFile(Reader):
+    """Reads a file's rows as the events of a stream."""
+
+    def batches(self) -> Iterator[Batch]:
+        """The events in file order, about a megabyte of the file at a time."""
+        for block, by_role in self.blocks():
+            fields: list[Iterable[Any]] = [
+                self.values(role, by_role[role])
+                if role in by_role
+                else repeat(getattr(_DEFAULTS, role))
+                for role in Event.__struct_fields__
+            ]
+            yield Batch(list(map(Event, *fields)), block.rows)

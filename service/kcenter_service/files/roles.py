@@ -59,7 +59,9 @@ def assign_roles(names: dict[int, str], choice: ColumnChoice) -> dict[str, list[
 
 def _check_choice(roles: dict[str, list[int]], choice: ColumnChoice) -> None:
     if [ROLES.get(fold(name)) for name in choice.coords or ()] == ["lat", "lon"]:
-        raise FileError("longitude must come first", "these two columns need no {coords} at all")
+        raise FileError(
+            "a position has longitude first", "these two columns need no {coords} at all"
+        )
     if "coords" in roles and roles.keys() & {"lon", "lat"}:
         raise FileError("the position is named twice", "give either {coords}, or {lon} and {lat}")
 

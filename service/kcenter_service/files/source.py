@@ -36,7 +36,7 @@ def _explained() -> Iterator[None]:
 
 
 class Source:
-    """Is read once, from start to end, so that a pipe will do. `resources` closes it."""
+    """A file's bytes, read once from start to end so that a pipe will do. `resources` closes it."""
 
     def __init__(self, origin: Path | bytes, resources: ExitStack) -> None:
         self.is_body = isinstance(origin, bytes)
@@ -45,7 +45,8 @@ class Source:
             self._stored = stored = _open(origin, resources)
             self._size = 0
             if stored.seekable():
-                start, self._size = stored.tell(), stored.seek(0, io.SEEK_END)
+                start = stored.tell()
+                self._size = stored.seek(0, io.SEEK_END)
                 stored.seek(start)
             gzipped = self._suffixes[-1:] == [".gz"] or stored.peek(2).startswith(b"\x1f\x8b")
             self._content = gzip.GzipFile(fileobj=stored) if gzipped else stored

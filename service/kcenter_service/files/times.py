@@ -37,7 +37,8 @@ class Times:
     """Reads 01/02/2024 or 45322 only when the file or the user shows what it means."""
 
     def __init__(self, numbers: Numbers, spelling: TimeSpelling | None) -> None:
-        self._numbers, self._spelling = numbers, spelling
+        self._numbers = numbers
+        self._spelling = spelling
         self._orders = {_CHOSEN_ORDERS[spelling]} if spelling in _CHOSEN_ORDERS else set()
         self._numbers_settled = spelling in ("epoch", "spreadsheet")
 
@@ -54,7 +55,8 @@ class Times:
             cells.text[:1].cast(pa.float64())  # a cast that fails on every cell is slow
             cells.text.cast(pa.float64())
             return self._numeric(cells)
-        numeric, never = cells.matching(_NUMBER), cells.matching("(?i)^never$")
+        numeric = cells.matching(_NUMBER)
+        never = cells.matching("(?i)^never$")
         dated = np.delete(np.arange(len(cells.rows)), np.concatenate([numeric, never]))
         values = np.full(len(cells.rows), "never", dtype=object)
         values[numeric] = np.array(self._numeric(cells.only(numeric)), dtype=object)

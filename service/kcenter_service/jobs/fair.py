@@ -23,6 +23,8 @@ SEED_FLAG = Flag("Drives all that is random.")
 
 
 class FairCenter(msgspec.Struct):
+    """A chosen point, and how many points it serves."""
+
     id: int | str
     group: int | str
     coords: list[float] | None
@@ -30,7 +32,7 @@ class FairCenter(msgspec.Struct):
 
 
 class FairResult(msgspec.Struct, tag_field="kind", tag="fair"):
-    """lower_bound ≤ the best radius that the quotas allow ≤ radius.
+    """A fair job's answer: lower_bound ≤ the best radius that the quotas allow ≤ radius.
 
     The point `ids[i]` is served by `centers[labels[i]]`.
     """
@@ -55,7 +57,7 @@ def _lookalikes(groups: Iterable[int | str]) -> list[str]:
 
 
 class Fair(msgspec.Struct, tag_field="kind", tag="fair", forbid_unknown_fields=True):
-    """Exactly k centres. A quota is a count or [least, most], and a group without one is free."""
+    """Asks for exactly k centres. A quota is a count or [least, most]; other groups are free."""
 
     k: Annotated[int, msgspec.Meta(ge=1, le=MAX_K), Flag("The number of centres.")]
     quotas: dict[str, Count | Range] | Literal["proportional"] = "proportional"
@@ -94,7 +96,9 @@ class Fair(msgspec.Struct, tag_field="kind", tag="fair", forbid_unknown_fields=T
         )
 
     def run(self, data: Data, progress: Callable[[float], object]) -> FairResult:
-        fair, ids, groups = self._solve(data, progress), data.names, data.groups or []
+        fair = self._solve(data, progress)
+        ids = data.names
+        groups = data.groups or []
         sizes = np.bincount(fair.labels).tolist()
         return FairResult(
             centers=[

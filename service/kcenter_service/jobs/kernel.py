@@ -17,12 +17,17 @@ MAX_CLUSTERS = 1_000
 
 
 class Ball(msgspec.Struct):
+    """A group of nearby points that are clustered as one."""
+
     label: int
     size: int
 
 
 class KernelResult(msgspec.Struct, tag_field="kind", tag="kernel"):
-    """The point `ids[i]` is in the cluster `labels[i]` and the ball `balls[ball_membership[i]]`."""
+    """A kernel job's answer.
+
+    The point `ids[i]` is in the cluster `labels[i]` and the ball `balls[ball_membership[i]]`.
+    """
 
     sizes: list[int]
     kernel_weights: dict[str, float]
@@ -37,7 +42,7 @@ class KernelResult(msgspec.Struct, tag_field="kind", tag="kernel"):
 
 
 class Kernel(msgspec.Struct, tag_field="kind", tag="kernel", forbid_unknown_fields=True):
-    """Clusters of any shape. Without a metric, the columns are features and are z-scored."""
+    """Asks for clusters of any shape. Without a metric, the columns are z-scored features."""
 
     n_clusters: Annotated[int, msgspec.Meta(ge=1, le=MAX_CLUSTERS), Flag("How many.", "N", "-k")]
     preset: Annotated[Literal["default", "paper"], Flag("The method's settings.")] = "default"

@@ -19,7 +19,7 @@ from kcenter_service.jobs.worker import Task
 
 
 class Source(msgspec.Struct):
-    """A `stream`; or `points`; or `rankings`, nearest first, with a matrix of `distances`."""
+    """A job's input: a `stream`, `points`, or `rankings` (nearest first) with `distances`."""
 
     stream: StreamName | None = None
     points: list[list[float]] | None = None
@@ -105,5 +105,6 @@ def read_file(
         raise FileError("there is no column named group", "name one with {group}")
     if dataset.geographic:
         task.metric = task.metric or "haversine"
-    (data := Data(dataset.points, ids=dataset.ids, groups=dataset.groups)).check_labels()
+    data = Data(dataset.points, ids=dataset.ids, groups=dataset.groups)
+    data.check_labels()
     return data, dataset.columns
