@@ -16,7 +16,7 @@ def main(argv: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # its encoding may be narrow
     try:
-        importlib.import_module(f"{__name__}.{arguments.command}").run(arguments)
+        importlib.import_module(f"{__name__}.{arguments.module}").run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         # A reader such as `head` has left, and Python would fail again when it flushes at exit.

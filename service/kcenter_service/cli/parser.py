@@ -14,8 +14,6 @@ from pathlib import Path
 
 from kcenter_service.config.flags import add_flags
 
-_COLUMNS = "columns, where their names are not the usual ones"
-
 
 def _positive(text: str) -> float:
     with contextlib.suppress(ValueError):
@@ -53,12 +51,14 @@ def _add_file(parser: ArgumentParser, points_only: bool = False) -> None:
     about = "CSV, TSV, JSON Lines or Parquet, which may be gzipped. - is standard input."
     parser.add_argument("file", type=Path, metavar="FILE", help=about)
     only = {*POINT_ROLES, "ignore"} if points_only else None
-    add_flags(parser.add_argument_group(_COLUMNS), ColumnChoice, only)
+    group = parser.add_argument_group("columns, where their names are not the usual ones")
+    add_flags(group, ColumnChoice, only)
 
 
 def _add_job(parser: ArgumentParser, task: type) -> None:
     _add_file(parser, points_only=True)
     add_flags(parser, task)
+    parser.set_defaults(module="local_job")
     parser.add_argument("--output", type=Path, metavar="OUT.csv", help="Write each row's cluster.")
     parser.add_argument("--json", action="store_true", help="Print the whole result, as a job's.")
 
@@ -153,6 +153,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (summary, add_arguments) in _COMMANDS.items():
         command = commands.add_parser(name, help=summary)
+        command.set_defaults(module=name)  # the one in this package that runs it
         if argv[:1] == [name]:
             add_arguments(command)
     return parser.parse_args(argv)

@@ -26,26 +26,22 @@ class ColumnChoice(BaseModel):
 
     coords: Annotated[
         Names,
-        Flag("The position's columns, or one column of lists.", "A,B,…"),
+        Flag("The position's columns, or one column of lists."),
         Usual("coords coordinates embedding embeddings vector"),
     ] = None
-    group: Annotated[Names, Flag("Columns to join into one label.", "A,B,…"), Usual("group")] = None
-    ignore: Annotated[Names, Flag("Columns to leave out.", "A,B,…")] = None
-    id: Annotated[Name, Flag("Names each point.", "NAME"), Usual("id pointid eventid")] = None
-    lon: Annotated[Name, Flag("Degrees east.", "NAME"), Usual("lon lng long longitude")] = None
-    lat: Annotated[Name, Flag("Degrees north.", "NAME"), Usual("lat latitude")] = None
+    group: Annotated[Names, Flag("Columns to join into one label."), Usual("group")] = None
+    ignore: Annotated[Names, Flag("Columns to leave out.")] = None
+    id: Annotated[Name, Flag("Names each point."), Usual("id pointid eventid")] = None
+    lon: Annotated[Name, Flag("Degrees east."), Usual("lon lng long longitude")] = None
+    lat: Annotated[Name, Flag("Degrees north."), Usual("lat latitude")] = None
     timestamp: Annotated[
-        Name, Flag("When each row happened.", "NAME"), Usual("timestamp time ts datetime eventtime")
+        Name, Flag("When each row happened."), Usual("timestamp time ts datetime eventtime")
     ] = None
     expires_at: Annotated[
-        Name,
-        Flag("When each point expires.", "NAME"),
-        Usual("expiresat expires expiry expiration expirytime"),
+        Name, Flag("When each expires."), Usual("expiresat expires expiry expiration expirytime")
     ] = None
-    ttl_column: Annotated[
-        Name, Flag("Each point's lifetime, in seconds.", "NAME"), Usual("ttl ttlseconds lifetime")
-    ] = None
-    payload: Annotated[Name, Flag("Comes back with the point.", "NAME"), Usual("payload")] = None
+    ttl_column: Annotated[Name, Flag("Seconds to live."), Usual("ttl ttlseconds lifetime")] = None
+    payload: Annotated[Name, Flag("Comes back with the point."), Usual("payload")] = None
     times: Annotated[TimeSpelling | None, Flag("How to read 45322 or 01/02/2024 as a time.")] = None
 
     def split_at_commas(self) -> Self:

@@ -2,7 +2,7 @@
 
 A field of a pydantic model or a msgspec struct gets a flag by carrying a `Flag`:
 
-    max_streams: Annotated[int, Flag("How many streams may exist.", "N")] = 10_000
+    max_streams: Annotated[int, Flag("How many streams may exist.")] = 10_000
 
 The flag's name, type, choices and default come from the field. Never give one to a secret, since
 other users of a machine can read a command line.
@@ -44,30 +44,28 @@ def add_flags(
         if flag is None or name in skip or (only is not None and name not in only):
             continue
         about = flag.about
-        # Anything else is None, a switch, or worked out later.
         if type(field.default) in (str, int, float) or isinstance(field.default, Path):
             about += f" Default: {field.default}."
-        parser.add_argument(
-            *filter(None, [flag.short, as_flag(name)]),
-            required=field.default is field.empty,
-            metavar=flag.metavar,
-            help=about.replace("%", "%%"),
-            **_parsing(field.annotation),
-        )
+        options = _parsing(field.annotation, flag.metavar)
+        options["required"] = field.default is field.empty
+        names = filter(None, [flag.short, as_flag(name)])
+        parser.add_argument(*names, help=about.replace("%", "%%"), **options)
 
 
-def _parsing(kind: Any) -> dict[str, Any]:
+def _parsing(kind: Any, metavar: str | None) -> dict[str, Any]:
     """How argparse reads a type. What it leaves as text, the model converts."""
     origin = get_origin(kind)
     if origin in (Annotated, Union, UnionType):
-        return _parsing(get_args(kind)[0])
+        return _parsing(get_args(kind)[0], metavar)
     if origin is Literal:
         return {"choices": get_args(kind), "type": type(get_args(kind)[0])}
     if origin is list:
-        return {"action": "append"}
+        return {"action": "append", "metavar": metavar or "A,B,…"}
     if kind is bool:
         return {"action": argparse.BooleanOptionalAction}
-    return {"type": kind if kind in (int, float) else str}
+    if kind in (int, float):
+        return {"type": kind, "metavar": metavar or "N"}
+    return {"metavar": metavar or "NAME"}
 
 
 def given_flags(model: Any, arguments: argparse.Namespace) -> dict[str, Any]:

@@ -113,9 +113,7 @@ class Settings(BaseSettings):
     tls_ca: FilePath | None = None
 
     kafka: Annotated[str | None, Flag("Use Kafka, at this address.", "HOST:PORT")] = None
-    topic: Annotated[str, Flag("The events topic.")] = Field(
-        "kcenter.events", pattern=TOPIC_PATTERN
-    )
+    topic: Annotated[str, Flag("For the events.")] = Field("kcenter.events", pattern=TOPIC_PATTERN)
     partitions: Annotated[int, Flag("Of a topic that is created.")] = Field(4, ge=1, le=10_000)
     kafka_tls: bool | None = None  # unless it is set, on with a user name or a certificate
     kafka_ca: FilePath | None = None

@@ -46,9 +46,7 @@ class StreamSettings(BaseModel):
     epsilon: Annotated[
         float, Flag("radius ≤ (2+ε) × lower_bound (compact: 6+ε, with ε = 1 unless set).")
     ] = Field(_DEFAULT_EPSILON["full"], ge=0.001, le=100)
-    outliers: Annotated[int, Flag("The radius ignores this many points.")] = Field(
-        0, ge=0, le=MAX_OUTLIERS
-    )
+    outliers: Annotated[int, Flag("Points the radius ignores.")] = Field(0, ge=0, le=MAX_OUTLIERS)
     mode: Annotated[Literal["full", "compact"], Flag("`compact` keeps only a sketch.")] = "full"
     metric: Annotated[MetricName | None, Flag("Without one, the first point decides.")] = None
     dimension: int | None = Field(

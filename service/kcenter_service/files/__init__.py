@@ -4,7 +4,6 @@ from kcenter_service.config.columns import ColumnChoice
 from kcenter_service.files.dataset import Dataset, read_dataset, write_csv
 from kcenter_service.files.errors import FileError
 from kcenter_service.files.reader import Batch, EventFile
-from kcenter_service.files.source import Format
 
 __all__ = [
     "Batch",
@@ -12,7 +11,6 @@ __all__ = [
     "Dataset",
     "EventFile",
     "FileError",
-    "Format",
     "read_dataset",
     "write_csv",
 ]

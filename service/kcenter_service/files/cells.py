@@ -103,9 +103,7 @@ class Table(Protocol):
 
     names: dict[int, str]  # by column number. JSON Lines may add to them with each block
     delimiter: str
-
-    @property
-    def fraction_read(self) -> float: ...
+    fraction_read: float
 
     def blocks(self, wanted: Collection[int]) -> Iterator[Block]:
         """None is empty. A format may leave out the columns that are not wanted."""

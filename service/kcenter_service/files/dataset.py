@@ -17,7 +17,6 @@ from kcenter_service.files.errors import FileError
 from kcenter_service.files.labels import Label
 from kcenter_service.files.positions import FIX
 from kcenter_service.files.reader import ByRole, Reader
-from kcenter_service.files.source import Format
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 
@@ -65,11 +64,7 @@ def _position_columns(by_role: ByRole) -> list[Cells]:
 
 
 def read_dataset(
-    source: Path | bytes,
-    choice: ColumnChoice | None = None,
-    *,
-    allow_missing: bool = False,
-    format: Format | None = None,
+    source: Path | bytes, choice: ColumnChoice | None = None, *, allow_missing: bool = False
 ) -> Dataset:
     """Every row is a point; times, operations and payloads are ignored.
 
@@ -77,7 +72,7 @@ def read_dataset(
     """
     points: list[Floats] = []
     labels: dict[str, list[Label]] = {}
-    with _PointFile(source, choice, format) as file:
+    with _PointFile(source, choice) as file:
         for _, by_role in file.blocks():
             points.append(
                 file.points(by_role, points[0].shape[1] if points else None, allow_missing)

@@ -76,16 +76,14 @@ class Delimited:
         self._source = source
         self._layout = find_layout(text, choice)
         self._header_bytes = sum(map(len, lines[: self._layout.header_line]))
+        self.fraction_read = 0.0
         self.names = self._layout.names
         self.delimiter = self._layout.delimiter
-
-    @property
-    def fraction_read(self) -> float:
-        return self._source.fraction_read
 
     def blocks(self, wanted: Collection[int]) -> Iterator[Block]:
         next_row = self._layout.header_line + 1
         for text in _whole_rows(self._source.text_blocks(self._header_bytes), self.delimiter):
+            self.fraction_read = self._source.fraction_read
             utf8(text, next_row)
             cells, next_row = _parse(text, self._layout, next_row)
             if cells.rows.size and (cells := _tidy(cells)).rows.size:

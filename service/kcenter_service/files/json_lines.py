@@ -37,6 +37,7 @@ class JsonLines:
     """Reads JSON Lines, or one array of objects, as a `Table`."""
 
     delimiter = ","
+    fraction_read = 0.0
 
     def __init__(self, source: Source) -> None:
         self._source = source
@@ -48,12 +49,9 @@ class JsonLines:
         if not self.names:
             raise FileError('the file has no rows; write one to a line, as {"lon": 2, "lat": 48}')
 
-    @property
-    def fraction_read(self) -> float:
-        return self._source.fraction_read
-
     def blocks(self, wanted: Collection[int]) -> Iterator[Block]:
         for rows in self._all_rows:
+            self.fraction_read = self._source.fraction_read
             yield Block(np.array(rows.numbers), partial(self._column, rows), Form.JSON)
 
     def _rows(self, blocks: Iterable[list[bytes]]) -> Iterator[_Rows]:

@@ -100,16 +100,12 @@ class Fair(msgspec.Struct, tag_field="kind", tag="fair", forbid_unknown_fields=T
         ids = data.names
         groups = data.groups or []
         sizes = np.bincount(fair.labels).tolist()
+        centers = []
+        for i, size in zip(fair.indices.tolist(), sizes, strict=True):
+            coords = None if data.points is None else data.points[i].tolist()
+            centers.append(FairCenter(ids[i], groups[i], coords, size))
         return FairResult(
-            centers=[
-                FairCenter(
-                    ids[i],
-                    groups[i],
-                    None if data.points is None else data.points[i].tolist(),
-                    size,
-                )
-                for i, size in zip(fair.indices.tolist(), sizes, strict=True)
-            ],
+            centers=centers,
             radius=fair.radius,
             lower_bound=fair.lower_bound,
             counts={str(group): count for group, count in fair.counts.items()},

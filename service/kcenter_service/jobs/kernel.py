@@ -44,7 +44,7 @@ class KernelResult(msgspec.Struct, tag_field="kind", tag="kernel"):
 class Kernel(msgspec.Struct, tag_field="kind", tag="kernel", forbid_unknown_fields=True):
     """Asks for clusters of any shape. Without a metric, the columns are z-scored features."""
 
-    n_clusters: Annotated[int, msgspec.Meta(ge=1, le=MAX_CLUSTERS), Flag("How many.", "N", "-k")]
+    n_clusters: Annotated[int, msgspec.Meta(ge=1, le=MAX_CLUSTERS), Flag("How many.", short="-k")]
     preset: Annotated[Literal["default", "paper"], Flag("The method's settings.")] = "default"
     metric: Annotated[
         MetricName | None, Flag("Default: haversine for lon and lat, else z-scored features.")
