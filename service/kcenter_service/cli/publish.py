@@ -11,10 +11,9 @@ import numpy as np
 from tqdm import tqdm
 
 from kcenter_service.cli.columns import column_choice, print_columns, reading
-from kcenter_service.cli.configuration import load_settings
+from kcenter_service.cli.configuration import given_settings, load_settings
 from kcenter_service.cli.errors import CommandError
 from kcenter_service.cli.pacing import paced
-from kcenter_service.cli.stream_flags import given_settings
 from kcenter_service.cli.targets import HttpTarget, KafkaTarget
 from kcenter_service.config.limits import STREAM_NAME_RULE, is_stream_name
 from kcenter_service.config.server import revealed

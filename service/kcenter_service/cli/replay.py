@@ -10,10 +10,9 @@ import numpy as np
 
 from kcenter.arrays import Floats
 from kcenter_service.cli.columns import column_choice, print_columns, reading
-from kcenter_service.cli.errors import CommandError
+from kcenter_service.cli.configuration import given_settings
+from kcenter_service.cli.errors import CommandError, check_can_plot
 from kcenter_service.cli.history import Answer, History
-from kcenter_service.cli.output import check_can_plot
-from kcenter_service.cli.stream_flags import given_settings
 from kcenter_service.cli.tables import UNITS, aligned, amount, moment, printable, summary, table
 from kcenter_service.config.stream import StreamSettings
 from kcenter_service.files import EventFile, FileError

@@ -44,8 +44,9 @@ def create_app(parts: Parts, settings: Settings) -> FastAPI:
         redoc_url=None,
     )
     app.state.parts = parts
-    for module in (centers, changes, points, sample, streams, jobs, operations, peers, page):
+    for module in (centers, changes, points, sample, streams, jobs, operations, peers):
         app.include_router(module.router)
+    page.install(app)
     problems.install(app)
     # The last is the outermost.
     if parts.replica.pipeline.log.shared:
