@@ -1,8 +1,8 @@
-"""Cells that know their place in the file."""
+"""What every format is read as: tables, blocks of rows, and cells that know their place."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 import numpy as np
@@ -10,11 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from kcenter.arrays import Ints
 from kcenter_service.events.times import PER_SECOND
-from kcenter_service.files.errors import FileError
+from kcenter_service.files.errors import NAME_THE_POSITION, FileError
 
 
 class Form(Enum):
+    """How a format holds its cells."""
+
     TEXT = auto()
     JSON = auto()  # each cell is the text of one JSON value
     TYPED = auto()  # of any Arrow type
@@ -48,23 +51,20 @@ class Cells(NamedTuple):
             try:
                 text = _spelled(self.text)
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-                raise FileError(
-                    f"column {self.names[0]!r} holds {self.text.type}, not numbers or text; "
-                    "name the position's columns with --coords, or leave it out with --ignore"
-                ) from None
+                problem = f"column {self.names[0]!r} holds {self.text.type}, not numbers or text"
+                raise FileError(problem, NAME_THE_POSITION) from None
         text = pc.utf8_trim_whitespace(text)
         return Cells(without(text, pc.equal(text, pa.scalar(""))), self.names, self.rows)
 
-    def error(self, index: int, problem: str) -> FileError:
+    def error(self, index: int, problem: str, advice: str = "") -> FileError:
         column, row = divmod(index, len(self.rows))
         cell = self.text.slice(index, 1)
         try:
             value = "" if cell.null_count else str(cell[0])
         except (OverflowError, ValueError):  # a time that Python has no date for
             value = str(cell.type)
-        return FileError(
-            f"row {self.rows[row]}, column {self.names[column]!r}: {value[:60]!r} {problem}"
-        )
+        place = f"row {self.rows[row]}, column {self.names[column]!r}"
+        return FileError(f"{place}: {value[:60]!r} {problem}", advice)
 
     def matching(self, pattern: str) -> NDArray[np.intp]:
         found = pc.match_substring_regex(self.text, pattern).fill_null(False)
@@ -84,8 +84,29 @@ class Cells(NamedTuple):
             try:
                 values[code] = parse(text)
             except ValueError as error:
-                raise self.error(int(np.argmax(codes == code)), str(error)) from None
+                cause = error if isinstance(error, FileError) else FileError(str(error))
+                index = int(np.argmax(codes == code))
+                raise self.error(index, cause.problem, cause.advice) from None
         return list(values[codes].tolist())
+
+
+class Block(NamedTuple):
+    """Some consecutive rows of a table, to be taken a column at a time."""
+
+    rows: Ints  # as the user would count them, from 1
+    column: Callable[[int], "pa.Array[Any]"]
+    form: Form
+
+
+class Table(Protocol):
+    """What each format offers the reader: named columns, a block of rows at a time."""
+
+    names: dict[int, str]  # by column number. JSON Lines may add to them with each block
+    delimiter: str
+    fraction_read: float
+
+    def blocks(self, wanted: Collection[int]) -> Iterator[Block]:
+        """None is empty. A format may leave out the columns that are not wanted."""
 
 
 def as_list(array: "pa.Array[Any]") -> list[Any]:

@@ -16,10 +16,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kcenter_service.config.limits import MAX_BODY_BYTES
-from kcenter_service.files.cells import Form, without
+from kcenter_service.files.cells import Block, Form, without
 from kcenter_service.files.errors import FileError
 from kcenter_service.files.source import BLOCK_BYTES, Source, utf8
-from kcenter_service.files.table import Block
 from kcenter_service.formats.json import BAD_JSON
 
 _MOST_CELLS = 8 * BLOCK_BYTES  # rows × keys in a block; only keys that keep changing come near it
@@ -28,12 +27,17 @@ _decode = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class _Rows(NamedTuple):
+    """The objects of one block, with their line numbers."""
+
     numbers: list[int]
     objects: list[dict[str, msgspec.Raw]]
 
 
 class JsonLines:
+    """Reads JSON Lines, or one array of objects, as a `Table`."""
+
     delimiter = ","
+    fraction_read = 0.0
 
     def __init__(self, source: Source) -> None:
         self._source = source
@@ -45,12 +49,9 @@ class JsonLines:
         if not self.names:
             raise FileError('the file has no rows; write one to a line, as {"lon": 2, "lat": 48}')
 
-    @property
-    def fraction_read(self) -> float:
-        return self._source.fraction_read
-
     def blocks(self, wanted: Collection[int]) -> Iterator[Block]:
         for rows in self._all_rows:
+            self.fraction_read = self._source.fraction_read
             yield Block(np.array(rows.numbers), partial(self._column, rows), Form.JSON)
 
     def _rows(self, blocks: Iterable[list[bytes]]) -> Iterator[_Rows]:

@@ -10,18 +10,22 @@ import pyarrow.compute as pc
 
 from kcenter.arrays import Floats, Ints
 from kcenter_service.files.cells import Cells, Form, is_list, without
+from kcenter_service.files.errors import NAME_THE_POSITION
 from kcenter_service.files.numbers import Numbers
 
-FIX = "give a number, name the position's columns with --coords, or leave this out with --ignore"
+FIX = f"give a number, {NAME_THE_POSITION}"
 _MISSING = pa.array(["na", "n/a", "#n/a", "nan", "null", "none", "?"])
 
 
 class Positions(NamedTuple):
+    """The coordinates of a block's rows, which may differ in length."""
+
     values: Floats  # row after row
     lengths: Ints  # of each row; 0 where it has no position
 
     def as_lists(self) -> list[list[float] | None]:
-        values, ends = self.values.tolist(), self.lengths.cumsum().tolist()
+        values = self.values.tolist()
+        ends = self.lengths.cumsum().tolist()
         return [values[start:end] or None for start, end in pairwise([0, *ends])]
 
 
@@ -44,7 +48,7 @@ def read_positions(parts: Sequence[Cells], numbers: Numbers, allow_missing: bool
     absent = np.count_nonzero(empty, axis=1) == len(parts)
     if (holes := np.argwhere(empty & ~absent[:, None])).size:
         row, column = holes[0]
-        raise parts[column].error(row, f"is empty, but the row has other coordinates; {FIX}")
+        raise parts[column].error(row, "is empty, but the row has other coordinates", FIX)
     return Positions(table[~absent].ravel(), np.where(absent, 0, len(parts)))
 
 

@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kcenter_service.config.columns import TimeSpelling
 from kcenter_service.files.cells import Cells, as_list
-from kcenter_service.files.choice import TimeSpelling
+from kcenter_service.files.errors import FileError
 from kcenter_service.files.numbers import Numbers
 
 _FIX = "write times as 2024-01-31T08:30:00Z or as epoch numbers"
@@ -36,7 +37,8 @@ class Times:
     """Reads 01/02/2024 or 45322 only when the file or the user shows what it means."""
 
     def __init__(self, numbers: Numbers, spelling: TimeSpelling | None) -> None:
-        self._numbers, self._spelling = numbers, spelling
+        self._numbers = numbers
+        self._spelling = spelling
         self._orders = {_CHOSEN_ORDERS[spelling]} if spelling in _CHOSEN_ORDERS else set()
         self._numbers_settled = spelling in ("epoch", "spreadsheet")
 
@@ -53,7 +55,8 @@ class Times:
             cells.text[:1].cast(pa.float64())  # a cast that fails on every cell is slow
             cells.text.cast(pa.float64())
             return self._numeric(cells)
-        numeric, never = cells.matching(_NUMBER), cells.matching("(?i)^never$")
+        numeric = cells.matching(_NUMBER)
+        never = cells.matching("(?i)^never$")
         dated = np.delete(np.arange(len(cells.rows)), np.concatenate([numeric, never]))
         values = np.full(len(cells.rows), "never", dtype=object)
         values[numeric] = np.array(self._numeric(cells.only(numeric)), dtype=object)
@@ -100,13 +103,12 @@ def _refuse_dates_as_numbers(cells: Cells, numbers: int) -> None:
     if days.size and np.isin(cells.matching(_SMALL_NUMBER), days).all():
         raise cells.error(
             days[0],
-            "may be a spreadsheet's count of days or an epoch number; "
-            "say which with --times spreadsheet or --times epoch",
+            "may be a spreadsheet's count of days or an epoch number",
+            "say which with {times:spreadsheet} or {times:epoch}",
         )
     if (dates := cells.matching(_DIGITS_OF_A_DATE)).size == numbers:
-        raise cells.error(
-            dates[0], f"may be a date or an epoch number; {_FIX}, and pass --times epoch for those"
-        )
+        advice = _FIX + ", and pass {times:epoch} for those"
+        raise cells.error(dates[0], "may be a date or an epoch number", advice)
 
 
 @lru_cache(maxsize=1024)
@@ -117,7 +119,7 @@ def _date(text: str, proven: frozenset[str]) -> str:
         with suppress(ValueError):
             readings.add(datetime.strptime(re.sub(r"[ ,./-]+", " ", text), form).date())
     if len(readings) > 1:
-        raise ValueError("is ambiguous; say which with --times day-first or --times month-first")
+        raise FileError("is ambiguous", "say which with {times:day-first} or {times:month-first}")
     if not readings:
         raise ValueError(f"is not a time; {_FIX}")
     return readings.pop().isoformat()
