@@ -109,7 +109,7 @@ def running_service(clock=time.time, ready=True, client=None, **settings):
 
 
 def settled(services, partitions=4):
-    shares = [service.server.replica.ownership.owned for service in services]
+    shares = [service.server.ownership.owned for service in services]
     ready = all(service.server.is_ready() for service in services)
     return ready and None not in shares and sum(map(len, shares)) == partitions
 

@@ -1,6 +1,6 @@
 """Why a request cannot be served. Each message says what the caller can do."""
 
-from kcenter_service.events.faults import Fault
+import msgspec
 
 
 class NotFound(Exception):
@@ -12,7 +12,7 @@ class Conflict(Exception):
 
 
 class Backlog(Exception):
-    """Writes arrive faster than they are applied. Nothing was written; try again shortly."""
+    """There is no room for this write now. Nothing was written; try again shortly."""
 
 
 class NotReady(Exception):
@@ -22,7 +22,20 @@ class NotReady(Exception):
 class BadEvent(Exception):
     """An event broke a rule, so none of its request was written."""
 
-    def __init__(self, row: int, fault: Fault) -> None:
-        super().__init__(f"row {row}: {fault}")
+    def __init__(self, row: int, field: str | None, reason: str) -> None:
+        super().__init__(f"row {row}: {field}: {reason}" if field else f"row {row}: {reason}")
         self.row = row
-        self.fault = fault
+        self.field = field
+        self.reason = reason
+        self.hint = ""
+
+
+class Problem(msgspec.Struct, omit_defaults=True):
+    """An error as a client gets it. `row` (from 0), `field` and `reason` name a bad event."""
+
+    title: str
+    status: int
+    detail: str
+    row: int | None = None
+    field: str | None = None
+    reason: str | None = None

@@ -1,4 +1,4 @@
-"""Runs a replica and its HTTP server together, until one part fails or they are told to stop."""
+"""Builds a replica from its settings, and runs it until a part fails or it is told to stop."""
 
 import asyncio
 import contextlib
@@ -6,22 +6,42 @@ import logging
 import socket
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 import uvicorn
 
-from kcenter_service.cluster.upkeep import keep_fresh, keep_time_moving
-from kcenter_service.cluster.writes import Writes
-from kcenter_service.config.server import Settings
+from kcenter_service.config.server import Settings, revealed
+from kcenter_service.errors import NotReady
 from kcenter_service.http.app import create_app
-from kcenter_service.http.assembly import Assembly
-from kcenter_service.http.wiring import Parts
+from kcenter_service.jobs.archive import Archive
+from kcenter_service.jobs.attempt import Allowance
+from kcenter_service.jobs.runner import JobLimits, Runner
+from kcenter_service.log.base import StreamLog
+from kcenter_service.log.cluster import Cluster
+from kcenter_service.log.kafka import KafkaLog, ensure_log_topic
+from kcenter_service.log.sqlite import SqliteLog
+from kcenter_service.metrics import Metrics
+from kcenter_service.owner.maintenance import Maintenance
+from kcenter_service.owner.ownership import Ownership
+from kcenter_service.owner.pipeline import Pipeline
+from kcenter_service.owner.rejected import RejectedTopic
+from kcenter_service.peers import Peers
+from kcenter_service.recovery.setup import SetupStore
+from kcenter_service.recovery.store import CheckpointStore
+from kcenter_service.recovery.upgrade import Upgrade
+from kcenter_service.router.inputs import Input
+from kcenter_service.router.router import Owners, Router
+from kcenter_service.service import Service
+from kcenter_service.storage import storage_at
+from kcenter_service.streams.memory import Memory
+from kcenter_service.streams.stream_set import Context
 from kcenter_service.streams.warm_up import warm_up
 
 logger = logging.getLogger(__name__)
 
 
 class _Http(uvicorn.Server):
+    """The HTTP server, without its own handling of signals."""
+
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
         """Signals are the caller's: uvicorn would end the process before the log is closed."""
@@ -41,20 +61,52 @@ def _first_cause(error: BaseException) -> BaseException:
 
 
 class Server:
+    """One replica: its routers, the partitions that it owns, its jobs and its HTTP server."""
+
     def __init__(
         self, settings: Settings, listener: socket.socket, wall: Callable[[], float] = time.time
     ) -> None:
-        self._socket, port = listener, listener.getsockname()[1]
+        port = listener.getsockname()[1]
         self.url = settings.url(settings.host, port)
-        self._writer = ThreadPoolExecutor(1, "kcenter-writer")
-        assembly = Assembly(settings, settings.own_url(port), wall, self._writer)
-        self.replica = assembly.replica()
-        self.pipeline = self.replica.pipeline
-        bound = list(map(assembly.replica, settings.bound_topics))
-        jobs = assembly.jobs(self.replica)
-        self.parts = Parts(self.replica, bound, Writes(self.replica), jobs, lambda: self.stopping)
+        self._settings = settings
+        self._socket = listener
+        metrics = Metrics(settings.max_stream_series)
+        context = Context(wall, Memory(settings.memory_budget), metrics)
+        storage = storage_at(settings.store or str(settings.data_dir))
+
+        log: StreamLog
+        inputs = []
+        self._cluster = cluster = None if settings.kafka is None else Cluster(settings)
+        if cluster is None:
+            log = SqliteLog(settings.data_dir, wall)
+        else:
+            log = KafkaLog(
+                cluster, settings.topic, settings.own_url(port), settings.session_timeout
+            )
+            for bindings in ([], *settings.bindings_by_topic):
+                inputs.append(Input(cluster, settings.topic, bindings, wall))
+
+        store = CheckpointStore(storage, log.name, metrics)
+        setups = SetupStore(storage, log, settings)
+        upgrade = Upgrade(storage, log, cluster, inputs, settings, wall)
+        self.pipeline = Pipeline(log, store, RejectedTopic(cluster, settings.topic, log, metrics))
+        self.ownership = Ownership(self.pipeline, setups, store, upgrade, inputs, context, settings)
+        self._maintenance = Maintenance(self.pipeline, self.ownership, inputs, context)
+
+        token = revealed(settings.token)
+        peers = Peers(log, self.ownership, settings.allowed_peers, token, settings.trust())
+        archive = Archive(storage, "embedded" if cluster is None else settings.topic)
+        each = Allowance(settings.job_timeout, settings.job_memory)
+        limits = JobLimits(settings.job_workers, each, settings.job_ttl)
+        jobs = Runner(archive, self.ownership, metrics, limits, wall)
+        self.routers: dict[str, Router] = {}
+        self.service = Service(self.pipeline, self.ownership, self.routers, peers, jobs, context)
+        owners = Owners(self.ownership.latest_setup, self.service.marks)
+        for input in inputs:
+            self.routers[input.name] = Router(input, owners, settings, metrics, wall)
+
         config = uvicorn.Config(
-            create_app(self.parts, settings),
+            create_app(self.service, settings),
             lifespan="off",
             log_config=None,
             access_log=False,
@@ -69,50 +121,63 @@ class Server:
 
     def stop(self) -> None:
         """Finish the requests in progress, checkpoint, then return from `run`. For any thread."""
-        self._http.should_exit = True
+        self._http.should_exit = self.service.stopping = True
 
     @property
     def stopping(self) -> bool:
         return self._http.should_exit
 
     def is_ready(self) -> bool:
-        return all(replica.ownership.ready.is_set() for replica in self.parts.replicas)
+        try:
+            self.service.check_ready()
+        except NotReady:
+            return False
+        return True
 
     async def _announce(self) -> None:
-        for replica in self.parts.replicas:
-            await replica.ownership.ready.wait()
+        while not self.is_ready():  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
         logger.info("ready at %s (API docs at %s/docs)", self.url, self.url)
         await asyncio.Future()
 
     async def run(self) -> None:
+        log = self.pipeline.log
         async with contextlib.AsyncExitStack() as resources:
             resources.enter_context(self._socket)
-            resources.callback(self._writer.shutdown, cancel_futures=True)
-            for replica in self.parts.replicas:
-                await resources.enter_async_context(replica.pipeline.opened())
-                resources.push_async_callback(replica.peers.aclose)
+            resources.callback(self.pipeline.close)
+            resources.push_async_callback(self.service.peers.aclose)
+            if self._cluster is not None:
+                await resources.enter_async_context(self._cluster)
+                for name in (self._settings.topic, log.name):
+                    await ensure_log_topic(self._cluster, name, self._settings.partitions)
+            await log.open()
+            resources.push_async_callback(log.close)
+            await self.pipeline.rejected.open()
+            for router in self.routers.values():
+                await router.open()
             await self.pipeline.on_writer(warm_up)
             await self._serve()
 
     async def _serve(self) -> None:
-        replicas = self.parts.replicas
         http = asyncio.create_task(self._http.serve([self._socket]))
         loops = [
-            self.parts.writes.keep_partitions_informed(),
-            self.parts.jobs.keep_running(),
-            keep_time_moving(self.replica),
+            self.pipeline.run(),
+            self.pipeline.rejected.keep_copying(),
+            self.ownership.run(),
+            self._maintenance.run(),
+            self.service.peers.keep_pinging(self.service.metrics),
+            self.service.jobs.keep_running(),
             self._announce(),
+            *(router.run() for router in self.routers.values()),
         ]
-        for replica in replicas:
-            loops += [replica.ownership.serve(), replica.pipeline.consume()]
-            loops += [replica.mirror.keep_following(), keep_fresh(replica)]
         workers = [asyncio.create_task(loop) for loop in loops]
         done, _ = await asyncio.wait([http, *workers], return_when=asyncio.FIRST_COMPLETED)
         self.stop()
         failed = self._http.force_exit = any(task.done() for task in workers)
         try:
             if not failed:  # or the state may be half changed, and must not be saved
-                await asyncio.gather(*(replica.ownership.leave() for replica in replicas))
+                commits = (router.commit() for router in self.routers.values())
+                await asyncio.gather(self.ownership.leave(), *commits)
         finally:
             for task in workers:
                 task.cancel()

@@ -25,8 +25,13 @@ class Topic:
         assert self.producer.flush(30) == 0
 
     def wait_for(self, service):
-        offsets = service.server.pipeline.state.offsets
-        eventually(lambda: all(offsets.get(int(p), 0) >= end for p, end in self.ends.items()))
+        """Until every partition that it owns has all that was sent."""
+
+        def has_all(partition):
+            offsets = partition.cursor.offsets(self.name)
+            return all(offsets.get(int(p), 0) >= end for p, end in self.ends.items())
+
+        eventually(lambda: all(map(has_all, list(service.server.pipeline.partitions.values()))))
 
     def rejected(self):
         consumer = Consumer({"bootstrap.servers": self._servers, "group.id": "test"})

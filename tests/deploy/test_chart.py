@@ -5,8 +5,8 @@ import json
 import pytest
 import yaml
 
-from kcenter_service.cluster.peers import is_allowed
 from kcenter_service.log.base import HANDOVER_S
+from kcenter_service.peers import is_allowed
 from tests.deploy.tools import ALERTS, CHART, DASHBOARDS, attempt, output_of, settings_from
 
 LEAST = {

@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from kcenter_service.cli.precompile import precompile
-from kcenter_service.cluster.peers import is_allowed
+from kcenter_service.peers import is_allowed
 from tests.conftest import ROOT
 from tests.deploy.tools import output_of, settings_from
 from tests.harness import running_service

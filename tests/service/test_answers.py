@@ -120,7 +120,7 @@ def test_effort_improves_a_copy_while_writes_go_on(filled):
     before = filled.centers("s")
     with ThreadPoolExecutor(1) as pool:
         search = pool.submit(filled.ok, "GET", "s/centers?effort=2")
-        eventually(filled.server.parts.searching.locked)
+        eventually(filled.server.service.searching.locked)
         assert filled.get("s/centers?effort=0.1").status_code == 429
         filled.publish("s", {"id": "new", "lon": 0, "lat": 0})
         assert not search.done()

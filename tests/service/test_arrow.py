@@ -7,11 +7,9 @@ import random
 import numpy as np
 import pyarrow as pa
 import pytest
-from aiokafka.partitioner import murmur2 as reference
 
-from kcenter_service.events.routing import murmur2
+from tests.bench import T0, Bench, record
 from tests.harness import running_service
-from tests.service.test_events import T0, Bench, record
 from tests.traffic import Traffic
 
 
@@ -36,7 +34,7 @@ def test_moves_renewals_and_deletes_in_records_of_both_kinds(compression):
     for _ in range(5):
         arrow = [ipc(as_table(traffic.events(150)), compression=compression) for _ in range(3)]
         bench.feed(*arrow, traffic.events(50))
-    assert bench.state.answer("default").live_points == len(traffic.live)
+    assert bench.answer().live_points == len(traffic.live)
     for id, expected in traffic.live.items():
         point = bench.point(id)
         found = point.coords.tolist(), point.expires_at, point.group, json.loads(point.payload)
@@ -108,7 +106,8 @@ def test_no_mutated_record_stops_the_pipeline():
                     [0, 1, 127, 255, draw.randrange(256)]
                 )
             bench.feed(bytes(value))
-    assert bench.state.offsets == {0: 3000}
+    assert bench.partition.cursor.offsets("events") == {0: 3000}
+    assert not bench.partition.detached
 
 
 def test_a_body_is_checked_whole_and_reaches_the_points_that_it_changes(log):
@@ -123,9 +122,3 @@ def test_a_body_is_checked_whole_and_reaches_the_points_that_it_changes(log):
         assert (refusal.status_code, refusal.json()["row"]) == (422, 1)
         found = {id: point["coords"] for id, point in service.members("s").items()}
         assert found == {str(id): point["coords"] for id, point in traffic.live.items()}
-
-
-def test_keys_are_hashed_as_the_java_client_does():
-    draw = random.Random(0)
-    keys = [draw.randbytes(draw.randrange(1, 14)) for _ in range(500)]
-    assert murmur2(keys).tolist() == [reference(key) & 0x7FFFFFFF for key in keys]

@@ -25,7 +25,7 @@ def test_a_write_is_visible_once_it_is_answered(service):
         order(7, 2, expires_at="never"),
         order("late", 3, expires_at=1000),
     )
-    assert counts == {"accepted": 3, "expired_on_arrival": 1}
+    assert counts == {"accepted": 3, "expired_on_arrival": 1, "stale": 0, "unmatched": 0}
     answer = service.centers("orders")
     centers = {center["id"]: center for center in answer["centers"]}
     assert (answer["live_points"], answer["radius"], answer["catching_up"]) == (2, 0, False)

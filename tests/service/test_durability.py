@@ -14,7 +14,7 @@ import pytest
 
 from kcenter_service.log.base import LogBroken
 from kcenter_service.storage import Folder, StorageUnavailable
-from kcenter_service.streams import pipeline
+from kcenter_service.streams.partition import Partition
 from tests.harness import eventually, running_service
 from tests.processes import running_process
 from tests.traffic import Traffic
@@ -23,7 +23,11 @@ POINT = {"id": "a", "coords": [1, 2], "ttl": 600}
 
 
 def checkpoints(folder):
-    return sorted(folder.glob("checkpoints/*/*/*.npz"))
+    return sorted(folder.glob("checkpoints/*/*/*.checkpoint"))
+
+
+def offset_of(checkpoint):
+    return int(checkpoint.stem.partition("-")[0])
 
 
 def fill(folder, runs=4):
@@ -95,9 +99,9 @@ def test_three_checkpoints_are_kept_and_the_embedded_log_is_trimmed_behind_them(
     traffic = fill(tmp_path, runs=5)
     oldest, *others = checkpoints(tmp_path)
     with contextlib.closing(sqlite3.connect(tmp_path / "log.sqlite")) as db:
-        assert db.execute("SELECT min(offset) FROM records").fetchone() == (int(oldest.stem) - 1,)
+        assert db.execute("SELECT min(offset) FROM records").fetchone() == (offset_of(oldest) - 1,)
     assert len(others) == 2
-    assert int(oldest.stem) > 5
+    assert offset_of(oldest) > 5
     with running_service(data_dir=tmp_path) as service:
         traffic.check(service, "s")
 
@@ -150,7 +154,7 @@ def test_a_slow_or_failing_restore_applies_nothing_and_shows(log, monkeypatch):
         assert service.get(f"{service.url}/readyz").status_code == 503
         assert service.post("s/points", json=POINT).headers["retry-after"] == "1"
         assert service.metric("kcenter_partition_halted") >= 1
-        assert not service.server.pipeline.state.streams
+        assert not service.server.pipeline.partitions
         allowed.set()
         eventually(lambda: service.get("s/centers").is_success)
         assert (service.live_ids("s"), service.metric("kcenter_partition_halted")) == ({"a"}, 0)
@@ -183,7 +187,7 @@ def test_a_full_disk_refuses_writes_and_keeps_the_old_checkpoints(tmp_path):
 def test_a_dead_consumer_ends_the_service_and_saves_nothing(log, monkeypatch):
     def crash():
         with running_service(**log) as service:
-            monkeypatch.setattr(pipeline, "apply_batch", lambda *_: 1 / 0)
+            monkeypatch.setattr(Partition, "apply", lambda *_: 1 / 0)
             with contextlib.suppress(httpx.TransportError):
                 assert not service.post("s/points", json=POINT).is_success
             with pytest.raises(httpx.TransportError):

@@ -2,60 +2,10 @@
 
 import json
 import random
-from typing import NamedTuple
 
 import pytest
 
-from kcenter_service.config.stream import StreamSettings
-from kcenter_service.errors import Conflict
-from kcenter_service.events.control import Control
-from kcenter_service.log.base import Batch
-from kcenter_service.metrics import Metrics
-from kcenter_service.streams.applier import apply_batch
-from kcenter_service.streams.memory import Memory
-from kcenter_service.streams.state import Defaults, Shared, State
-
-T0 = 1_800_000_000  # 2027-01-15T08:00:00Z
-
-
-class Record(NamedTuple):
-    offset: int
-    timestamp: int
-    key: bytes | None
-    value: bytes | None
-    headers: tuple
-
-
-def record(value, at=T0, key=None, headers=(), offset=0):
-    if isinstance(value, Control):
-        _, value, headers, _ = value.records([0])[0]
-    elif not isinstance(value, bytes | None):
-        value = json.dumps(value).encode()
-    return Record(offset, int(at * 1000), key, value, tuple(headers))
-
-
-class Bench:
-    def __init__(self, **defaults):
-        self.wall = T0
-        defaults = Defaults(StreamSettings(**defaults))
-        self.state = State(Shared(defaults, lambda: self.wall, Memory(1 << 40), Metrics()))
-
-    def feed(self, *records, partition=0, producer_timed=False):
-        first = self.state.offsets.get(partition, 0)
-        records = [item if isinstance(item, Record) else record(item) for item in records]
-        records = [item._replace(offset=first + i) for i, item in enumerate(records)]
-        batch = Batch(partition, records, first + len(records), producer_timed)
-        return [copy for _, copy in apply_batch(self.state, batch)]
-
-    def point(self, id, stream="default"):
-        return self.state.stream(stream).point(id)
-
-    def ids(self, stream="default"):
-        return set(self.state.answer(stream).solution.ids.tolist())
-
-
-def event(id, x=None, **fields):
-    return {"id": id, "coords": [id if x is None else x, 0], "ttl": 100} | fields
+from tests.bench import T0, Bench, event, record
 
 
 @pytest.mark.parametrize(
@@ -121,7 +71,7 @@ def test_a_bad_event_is_rejected_and_its_neighbours_apply(bad, reason):
     assert bench.ids() == {1, 2}
     assert reason in dict(copy.headers)["kcenter-reason"].decode()
     assert copy.value == (record(bad).value or b"")
-    assert [rejection.offset for rejection in bench.state.rejections.latest("default")] == [1]
+    assert [rejection.offset for rejection in bench.partition.rejections.of("default")] == [1]
 
 
 @pytest.mark.parametrize("form", ["[{},{},{}]", "{}\n{}\n{}\n"])
@@ -139,7 +89,7 @@ def test_an_hour_that_happens_twice_is_not_guessed():
 
 def test_ids_default_to_the_position_and_take_the_key_only_when_told():
     events = [record(event(None, 1), key=b"north"), record([event(None, 2), event(None, 3)])]
-    plain, keyed = Bench(), Bench(id_from_key=True)
+    plain, keyed = Bench(partitions=3), Bench(id_from_key=True)
     plain.feed(*events, partition=2)
     assert plain.ids() == {"@2:0", "@2:1:0", "@2:1:1"}
     keyed.feed(events[0], record(event("own", 4), key=b"north"))
@@ -164,7 +114,7 @@ def test_an_event_without_a_timestamp_cannot_end_a_replay():
     replay, live = Bench(clock="event"), Bench(clock="event")
     events = [event(2), {"op": "renew", "id": 1, "ttl": 5}, {"op": "delete", "id": 7}]
     assert len(replay.feed(event(1, timestamp=1000), *events)) == 2
-    assert replay.state.answer("default").as_of == 1000
+    assert replay.answer().as_of == 1000
     assert live.feed(event(1, timestamp=T0 - 9), *events) == []
 
 
@@ -177,10 +127,10 @@ def test_a_compact_streams_state_depends_on_the_log_alone():
         for start in range(0, 5000, size):
             bench.wall = min(T0 + 260, T0 + (start + size) // 20 + lag)
             bench.feed(*records[start : start + size])
-            bench.state.answer("default")
+            bench.answer()
         bench.wall = T0 + 260
-        answer = bench.state.answer("default").solution
-        states.append((bench.ids(), answer.radius, bench.state.stream("default").model().stats()))
+        answer = bench.answer().solution
+        states.append((bench.ids(), answer.radius, bench.stats()))
     assert states[1:] == states[:-1]
 
 
@@ -198,12 +148,12 @@ def test_a_tombstone_goes_to_the_stream_in_its_header_and_moves_no_clock():
 
 
 def test_the_event_clock_is_the_latest_of_all_partitions_and_ignores_the_wall():
-    bench = Bench(clock="event")
+    bench = Bench(partitions=2, clock="event")
     bench.feed(event(1, timestamp=0), event(2, timestamp=50), event(3, timestamp=T0 + 9999))
     bench.wall += 10**6
     assert bench.ids() == {1, 2}
     bench.feed(event(4, timestamp=120), partition=1)
-    assert (bench.ids(), bench.state.answer("default").as_of) == ({2, 4}, 120)
+    assert (bench.ids(), bench.answer().as_of) == ({2, 4}, 120)
     bench.feed({"op": "renew", "id": 1, "timestamp": 99, "ttl": 500})
     assert bench.ids() == {1, 2, 4}
 
@@ -230,21 +180,22 @@ def test_an_idle_stream_frees_its_expired_points_as_the_log_moves_on():
     bench = Bench()
     bench.feed([event(id) for id in range(5000)])
     bench.wall = T0 + 200
-    assert bench.state.stream("default").model().stats().stored_points == 5000
+    assert bench.stats().stored_points == 5000
     bench.feed(record(event(1, stream="other"), at=T0 + 200))
-    assert bench.state.stream("default").model().stats().stored_points == 0
+    assert bench.stats().stored_points == 0
 
 
-def test_partitions_that_disagree_are_named():
-    bench = Bench()
-    bench.feed(event(1), partition=0)
-    bench.feed({"lon": 1, "lat": 1, "ttl": 9}, partition=3)
-    with pytest.raises(Conflict, match=r"\[0\] hold euclidean.*\[3\] hold haversine"):
-        bench.ids()
+@pytest.mark.parametrize("stray_at", [0, 1, 5])
+def test_a_stray_event_among_the_first_does_not_decide_the_shape(stray_at):
+    bench, events = Bench(k=20), [{"id": id, "lon": id, "lat": 1, "ttl": 9} for id in range(5)]
+    events.insert(stray_at, {"coords": [1, 2, 3], "ttl": 9})
+    (copy,) = bench.feed(*events)
+    assert (bench.ids(), bench.answer().settings.metric) == (set(range(5)), "haversine")
+    assert b"has 3 numbers; the stream has 2" in dict(copy.headers)["kcenter-reason"]
 
 
 def random_log(rng):
-    """Three partitions with moves, renewals, deletes, bad events and one deletion of the stream."""
+    """Three partitions with moves, renewals, deletes, and bad events."""
     partitions = [[], [], []]
     for step in range(3000):
         id, at = rng.randrange(400), T0 + step // 10
@@ -252,9 +203,6 @@ def random_log(rng):
         fields["op"] = rng.choice(["insert", "insert", "insert", "renew", "renew", "delete"])
         fields["coords"] = [step, 0] if rng.random() < 0.97 or step < 600 else [1]
         partitions[id % 3].append(record(fields, at=at))
-        if step == 500:
-            for records in partitions:
-                records.append(record(Control("delete"), at=at))
     return partitions
 
 
@@ -264,9 +212,6 @@ def model_of(partitions, clock, wall):
     for records in partitions:
         own, now = {}, 0
         for item in records:
-            if item.headers:
-                own, now = {}, 0
-                continue
             e = json.loads(item.value)
             if e["op"] == "insert" and len(e["coords"]) != 2:
                 continue
@@ -289,19 +234,19 @@ def model_of(partitions, clock, wall):
 @pytest.mark.parametrize("seed", range(6))
 def test_lag_batching_and_interleaving_never_change_the_live_points(clock, seed):
     rng = random.Random(seed)
-    partitions, bench = random_log(rng), Bench(clock=clock)
+    partitions, bench = random_log(rng), Bench(partitions=3, clock=clock)
     unread = dict(enumerate(partitions))
     while unread:
         partition, size = rng.choice(list(unread)), rng.choice([1, 20, 700])
         bench.wall = min(T0 + 310, bench.wall + rng.choice([0, 0, 5, 200 * (seed % 2)]))
         bench.feed(*unread[partition][:size], partition=partition)
         unread = {p: rest for p, r in unread.items() if (rest := r[size * (p == partition) :])}
-        bench.state.answer("default")
+        bench.answer()
     bench.wall = T0 + 310
     found = filter(None, map(bench.point, range(400)))
     live = {point.id: (point.coords[0], point.timestamp, point.expires_at) for point in found}
     assert live == model_of(partitions, clock, bench.wall)
-    assert len(live) == bench.state.answer("default").live_points > 50
+    assert len(live) == bench.answer().live_points > 50
 
 
 def test_no_mutated_record_stops_the_pipeline():
@@ -309,7 +254,6 @@ def test_no_mutated_record_stops_the_pipeline():
     samples = [
         event(1, payload={"a": [1]}, group="g", timestamp="2027-01-15T08:00:00Z", stream="s"),
         [{"lon": 1e2, "lat": 2, "expires_at": 18e17}, {"op": "renew", "id": 10**25, "ttl": 1e308}],
-        Control("configure", "s", {"k": 3, "timezone": "UTC", "dimension": 2}, 5),
     ]
     rejected = 0
     for _ in range(3000):
@@ -319,6 +263,7 @@ def test_no_mutated_record_stops_the_pipeline():
             at = rng.randrange(len(value))
             value[at : at + rng.randrange(3)] = rng.choice([*b'09-e"{}[],\n\\\xc3']).to_bytes()
         rejected += len(bench.feed(item._replace(value=bytes(value))))
-    assert bench.state.offsets == {0: 3000}
+    assert bench.partition.cursor.offsets("events") == {0: 3000}
     assert 1000 < rejected < 3000
     assert bench.ids("s")
+    assert not bench.partition.detached

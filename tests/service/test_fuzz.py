@@ -1,22 +1,20 @@
 """Generated requests and damaged checkpoints give errors, never a crash."""
 
-import io
-import json
 import random
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 
-from kcenter_service.checkpoints.file import CorruptCheckpoint, read_checkpoint
-from kcenter_service.errors import Conflict
-from kcenter_service.events.control import Control
-from kcenter_service.log.base import LogBroken
-from kcenter_service.streams.images import capture, restore
+from kcenter_service.events.records import Configure
+from kcenter_service.log.base import LogBroken, Outgoing
+from kcenter_service.recovery.checkpoint import Checkpoint, CorruptCheckpoint, freeze
+from tests.bench import Bench
 from tests.harness import running_service
-from tests.service.test_events import Bench
 from tests.traffic import Traffic
 
 ODD_VALUES = [None, -1, 0, 2**63, 1e308, "", "x", "999", [], {}, True]
@@ -37,9 +35,10 @@ def test_schemathesis_finds_no_server_error(tmp_path):
 @pytest.fixture(scope="module")
 def checkpoint():
     bench, events = Bench(clock="event", k=3), Traffic(0, ids=60).events(1700)
-    bench.feed(Control("configure", "sketch", {"mode": "compact"}), b"bad", events[:300])
+    bench.append(Configure("sketch", {"mode": "compact"}))
+    bench.feed(b"bad", events[:300])
     bench.feed([event | {"stream": "sketch"} for event in events if "op" not in event])
-    return capture(bench.state, 0)()
+    return freeze(bench.partition, {})().to_bytes()
 
 
 def damaged_bytes(data, draw):
@@ -58,40 +57,53 @@ def damaged_value(value, draw):
     return value
 
 
-def damaged_content(data, draw):
-    """With checksums that match, as a faulty writer would leave it."""
-    members = dict(np.load(io.BytesIO(data)))
-    name = draw.choice([*members, *["manifest"] * 20])
-    array = members[name]
-    if name == "manifest":
-        text = json.dumps(damaged_value(json.loads(array.tobytes()), draw))
-        members[name] = np.frombuffer(text.encode(), np.uint8)
-    elif array.dtype.kind == "i" and array.size and draw.random() < 0.6:
-        array.flat[draw.randrange(array.size)] = draw.choice([-1, 0, 5, 10**6, 2**31 - 1])
+def damaged_document(packed, draw):
+    """With a wrong value in its manifest, or in one of its arrays."""
+    end = 8 + int.from_bytes(packed[:8])
+    manifest, arrays = packed[8:end], bytearray(packed[end:])
+    if draw.random() < 0.6:
+        manifest = msgspec.msgpack.encode(damaged_value(msgspec.msgpack.decode(manifest), draw))
     else:
-        members[name] = draw.choice([array[:-1], array[1:], array[:0], array.T, array * 0.5])
-    np.savez(file := io.BytesIO(), **members)
-    return file.getvalue()
+        at = draw.randrange(len(arrays) - 8)
+        arrays[at : at + 4] = np.int32(draw.choice([-1, 0, 5, 10**6, 2**31 - 1])).tobytes()
+    return len(manifest).to_bytes(8) + manifest + arrays
 
 
-@pytest.mark.parametrize("damage", [damaged_bytes, damaged_content])
-def test_a_damaged_checkpoint_is_refused_or_works(checkpoint, damage):
+def damaged_content(data, draw):
+    """With a checksum that matches, as a faulty writer would leave it."""
+    content = damaged_document(data[27:], draw)
+    return data[:23] + zlib.crc32(content).to_bytes(4) + content
+
+
+@pytest.mark.parametrize(
+    ("damage", "least_refused"), [(damaged_bytes, 400), (damaged_content, 150)]
+)
+def test_a_damaged_checkpoint_is_refused_or_works(checkpoint, damage, least_refused):
     draw, refused, more = random.Random(0), 0, Traffic(1).events(1500, timestamp=3000)
     for _ in range(500):
-        bench = Bench()
+        bench, damaged = Bench(), damage(checkpoint, draw)
         try:
-            restore(bench.state, read_checkpoint(damage(checkpoint, draw)))
+            restored = Checkpoint.from_bytes(damaged).restore_streams()
         except (CorruptCheckpoint, LogBroken):
             refused += 1
-            assert not bench.state.streams
             continue
-        if damage is damaged_bytes:
-            assert capture(bench.state, 0)()[100:1000] == checkpoint[100:1000]
-        for name in list(bench.state.streams):
+        assert damage is damaged_content or damaged == checkpoint
+        for name, stream in restored.streams.items():
+            bench.partition.add(stream)
             bench.feed([event | {"stream": name} for event in more])
-            try:
-                answer = bench.state.answer(name)
-            except Conflict:
-                continue
+            answer = bench.answer(name)
             assert len(answer.solution.ids) <= answer.settings.k
-    assert refused > 300
+    assert refused > least_refused
+
+
+def test_a_damaged_record_in_the_stream_log_stops_no_other_stream():
+    draw, bench = random.Random(0), Bench(clock="event")
+    events = Traffic(0).events(20, stream="a") + Traffic(1).events(20, stream="b")
+    (sound,) = bench.route(bench.new_route(0), bench.produce(events))
+    for _ in range(1000):
+        bench = Bench(partitions=2, clock="event")
+        bench.append(Outgoing(0, damaged_document(sound.value, draw), sound.headers))
+        bench.feed(
+            {"stream": "other", "id": 1, "coords": [1], "timestamp": 1, "ttl": 5}, partition=1
+        )
+        assert bench.ids("other") == {1}

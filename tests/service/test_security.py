@@ -3,8 +3,8 @@
 import pytest
 
 from kcenter_service.cli import main
-from kcenter_service.cluster.peers import is_allowed
 from kcenter_service.log.base import LogUnavailable
+from kcenter_service.peers import is_allowed
 from tests.harness import running_service
 from tests.processes import running_process
 
@@ -27,7 +27,10 @@ def guarded(tmp_path_factory):
 def test_every_route_but_the_probes_and_docs_needs_the_right_token(guarded):
     paths = guarded.get(f"{guarded.url}/openapi.json").json()["paths"]
     routes = [(method.upper(), path) for path, methods in paths.items() for method in methods]
-    routes += [("POST", f"/peer/v1/{route}") for route in ("changes", "admit", "streams", "jobs")]
+    routes += [
+        ("POST", f"/peer/v2/{route}")
+        for route in ("check", "write", "streams", "jobs", "marks", "ping")
+    ]
     for method, path in routes:
         url = guarded.url + path.format(name="none", id="a" * 24, slot=0)
         tried = {}, bearer("x" * 18), {"authorization": TOKEN}, bearer(READ_TOKEN)

@@ -4,7 +4,8 @@ import asyncio
 
 import pytest
 
-from kcenter_service.checkpoints.shelf import Shelf
+from kcenter_service.metrics import Metrics
+from kcenter_service.recovery.store import CheckpointStore, Stored
 from kcenter_service.storage import StorageUnavailable, storage_at
 from tests.harness import running_service
 from tests.traffic import Traffic
@@ -37,11 +38,13 @@ def test_what_is_put_can_be_listed_read_and_deleted(place):
 
 
 def test_a_stale_owner_displaces_no_later_checkpoint(place):
-    async def use(shelf):
-        oldest = [await shelf.put(0, offset, b"") for offset in (20, 30, 100, 110, 25)]
-        assert (oldest, await shelf.offsets(0)) == ([None, None, 20, 30, 30], [110, 100, 30])
+    async def use(store):
+        offsets = [(20, 20), (30, 30), (100, 26), (110, 110), (25, 25)]
+        needed = [await store.put(0, Stored(*each), b"") for each in offsets]
+        assert needed == [None, None, 20, 26, 26]
+        assert [stored.offset for stored in await store.stored(0)] == [110, 100, 30]
 
-    asyncio.run(use(Shelf(storage_at(place), "log")))
+    asyncio.run(use(CheckpointStore(storage_at(place), "log", Metrics())))
 
 
 def test_a_service_resumes_from_an_object_store(log, bucket):

@@ -12,7 +12,8 @@ import pytest
 from scipy.spatial.distance import pdist
 
 from kcenter.metrics import Metric
-from kcenter_service.log.base import Outgoing
+from kcenter_service.events.records import Written, encode
+from kcenter_service.formats.decoder import decode_body
 from kcenter_service.log.sqlite import SqliteLog
 from kcenter_service.server import listen
 from tests.harness import eventually, running_service
@@ -30,7 +31,9 @@ async def write_unchecked(folder, event):
     """As a Kafka producer can: over HTTP, a bad event never reaches the log."""
     log = SqliteLog(folder, time.time)
     await log.open()
-    await log.append([Outgoing(0, json.dumps(event).encode())])
+    events = decode_body(text := json.dumps(event).encode(), "default")
+    events.add("text")[0] = text.decode()
+    await log.append([encode(Written("", events), 0)])
     await log.close()
 
 

@@ -6,18 +6,17 @@ import time
 
 import numpy as np
 
-from kcenter.changes import Op
+from kcenter.partitioned import Op
 from kcenter_service.cli.configuration import load_settings, usable_settings
 from kcenter_service.cli.errors import CommandError
 from kcenter_service.cli.tables import moment
+from kcenter_service.config.bindings import Binding
 from kcenter_service.config.stream import StreamSettings
-from kcenter_service.events.columns import EventList
-from kcenter_service.events.event_clock import EventClock
-from kcenter_service.events.validate import Valid, validate_in_slices
-from kcenter_service.formats.bindings import Binding, Bindings
-from kcenter_service.formats.json import Decoded, take_ids_from_keys
+from kcenter_service.events.schema import Faults
+from kcenter_service.events.validate import Valid, validate
+from kcenter_service.formats.bindings import BoundDecoder, absent_paths
 from kcenter_service.log.base import LogBroken, LogUnavailable, Record
-from kcenter_service.log.kafka_peek import latest_records
+from kcenter_service.log.cluster import Cluster
 
 _SHOWN_CHARACTERS = 200
 
@@ -30,30 +29,29 @@ def _shown(text: bytes | None) -> str:
 
 
 def _describe(valid: Valid, i: int) -> str:
-    op, id = Op(valid.ops[i]), valid.ids[i]
+    events = valid.events
+    op = Op(events["op"][i])
+    id = valid.ids.item(i)
     words = [op.name.lower(), "(named by its offset)" if id is None else repr(id)]
     if op == Op.INSERT:
         position = np.array2string(valid.points[i], threshold=6, separator=", ")
         words += [f"at {position}, from {moment(valid.timestamps[i])}"]
         words += [f"until {moment(valid.expires_at[i])}"]
-        words += ["(expired by now)"] * bool(valid.expired_on_arrival(time.time())[i])
-        words += [f"in group {valid.groups[i]!r}"] if valid.groups is not None else []
-        if valid.payloads is not None and valid.payloads[i] is not None:
-            words += [f"with payload {_shown(valid.payloads[i])}"]
+        now = time.time() if valid.event_times is None else valid.event_times[i]
+        words += ["(expired by now)"] * bool(valid.expires_at[i] <= now)
+        words += [f"in group {events['group'].item(i)!r}"] if "group" in events else []
+        if (payload := events["payload"][i]) is not None:
+            words += [f"with payload {_shown(payload)}"]
     return " ".join(words)
 
 
-def _verdicts(binding: Binding, record: Record) -> tuple[list[str], Decoded]:
-    events, faults, _, rows = decoded = Bindings([binding]).decode([record])
-    assert isinstance(events, EventList)
-    if binding.id_from_key:
-        take_ids_from_keys(events.items, [record.key] * len(events), rows.tolist(), faults)
-    times, verdicts = np.full(len(events), record.timestamp / 1000), dict[int, str]()
-    settings = StreamSettings.model_validate(binding.settings)
-    for valid in validate_in_slices(events, times, settings, EventClock(), faults):
+def _verdicts(binding: Binding, record: Record, faults: Faults) -> list[str]:
+    events = BoundDecoder([binding]).decode([record])
+    verdicts: dict[int, str] = {}
+    for valid in validate(events, StreamSettings.model_validate(binding.settings), {}, faults):
         verdicts |= {int(index): _describe(valid, i) for i, index in enumerate(valid.indices)}
     verdicts |= {index: f"REJECTED, {fault}" for index, fault in faults.items()}
-    return [verdicts[index] for index in sorted(verdicts)] or ["not for this stream"], decoded
+    return [verdicts[index] for index in sorted(verdicts)] or ["not for this stream"]
 
 
 def _report(bindings: list[Binding], records: list[tuple[int, Record]]) -> int:
@@ -62,31 +60,49 @@ def _report(bindings: list[Binding], records: list[tuple[int, Record]]) -> int:
     for partition, record in records:
         print(f"\npartition {partition}, offset {record.offset}: {_shown(record.value)}")
         for binding in bindings:
-            verdicts, decoded = _verdicts(binding, record)
-            rejected += len(decoded.faults)
-            for verdict in verdicts:
+            faults = Faults()
+            for verdict in _verdicts(binding, record, faults):
                 print(f"  {binding.stream}: {verdict}")
+            rejected += len(faults)
     values = [record.value for _, record in records if record.value]
     for binding in bindings if values else ():
-        for path in binding.absent_from(values):
+        for path in absent_paths(binding, values):
             print(f"\nwarning for {binding.stream}: none of these records has {path!r}")
     return rejected
 
 
+async def _latest_records(cluster: Cluster, name: str, count: int) -> list[tuple[int, Record]]:
+    """Each with its partition, the oldest first. It joins no group, and writes nothing."""
+    found: list[tuple[int, Record]] = []
+    async with cluster:
+        await cluster.check_exists(name)
+        topic = cluster.topic(name)
+        for partition in range(await topic.partition_count()):
+            extent = await topic.extent(partition)
+            offset = max(extent.start, extent.stop - 2 * count)  # transaction markers take some
+            while offset < extent.stop:
+                batch = await topic.fetch(partition, offset)
+                found += ((partition, record) for record in batch.records)
+                offset = batch.stop
+    return sorted(found, key=lambda item: item[1].timestamp)[-count:]
+
+
 def run(arguments: argparse.Namespace) -> None:
-    settings, rejected = load_settings(arguments), 0
+    settings = load_settings(arguments)
     if not settings.bindings:
         raise CommandError("there are no [[bindings]] to check; name a config file with --config")
     if arguments.records < 1:
         raise CommandError("--records must be at least 1")
-    with usable_settings():
-        access = settings.writer().access
-    for topic in dict.fromkeys(binding.topic for binding in settings.bindings):
+    rejected = 0
+    for bindings in settings.bindings_by_topic:
+        topic = bindings[0].topic
+        with usable_settings():
+            cluster = Cluster(settings)
         try:
-            records = asyncio.run(latest_records(access, topic, arguments.records))
+            records = asyncio.run(_latest_records(cluster, topic, arguments.records))
         except (LogBroken, LogUnavailable) as error:
             raise CommandError(str(error)) from None
         print(f"topic {topic}: " + (f"the latest {len(records)} records" if records else "empty"))
-        rejected += _report([b for b in settings.bindings if b.topic == topic], records)
+        rejected += _report(bindings, records)
     if rejected:
         raise CommandError(f"{rejected} of these events would be rejected")

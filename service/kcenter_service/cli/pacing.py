@@ -9,9 +9,7 @@ import numpy as np
 
 from kcenter.arrays import Floats
 from kcenter_service.config.stream import StreamSettings
-from kcenter_service.events.faults import Faults
 from kcenter_service.events.schema import Event
-from kcenter_service.events.times import read_times
 from kcenter_service.files import Batch, FileError
 
 _LEAST_WAIT_S = 0.05  # rows that fall due within it share a request
@@ -56,9 +54,10 @@ def paced(
 
 
 def _times(batch: Batch, settings: StreamSettings) -> tuple[Floats, Floats]:
-    events, faults = batch.events, Faults()
-    timestamps = read_times([event.timestamp for event in events], "timestamp", settings, faults)
-    expiries = read_times([event.expires_at for event in events], "expires_at", settings, faults)
+    events = batch.table()
+    faults = events.faults()
+    timestamps = events.times("timestamp", settings, faults)
+    expiries = events.times("expires_at", settings, faults)
     batch.raise_first(faults)
     return timestamps, expiries
 

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 
 from kcenter.arrays import Floats
 from kcenter_service.cli.errors import CommandError
-from kcenter_service.cli.history import Answer
 from kcenter_service.config.stream import StreamSettings
+from kcenter_service.streams.answers import Answer
 
 _MOST_DRAWN = 20_000
 _SCALES = {"haversine": (1e-3, "km"), "cosine": (1.0, "radians")}

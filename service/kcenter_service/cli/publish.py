@@ -18,10 +18,9 @@ from kcenter_service.cli.targets import HttpTarget, KafkaTarget
 from kcenter_service.config.limits import STREAM_NAME_RULE, is_stream_name
 from kcenter_service.config.server import revealed
 from kcenter_service.config.stream import StreamSettings
-from kcenter_service.events.event_clock import REPLAY_LAG_S
-from kcenter_service.events.faults import Faults
-from kcenter_service.events.schema import Event
-from kcenter_service.events.times import read_times
+from kcenter_service.events.schema import Faults
+from kcenter_service.events.table import EventTable
+from kcenter_service.events.times import REPLAY_LAG_S
 from kcenter_service.files import EventFile, FileError
 
 
@@ -29,12 +28,12 @@ def _note(text: str) -> None:
     print(text, file=sys.stderr)
 
 
-def _is_history(events: list[Event], ttl: float | None) -> bool:
+def _is_history(events: EventTable, ttl: float | None) -> bool:
     """Whether these rows expired over a day ago, so that the wall clock would show none."""
-    settings, ignored = StreamSettings(clock="event"), Faults()
-    timestamps = read_times([event.timestamp for event in events], "timestamp", settings, ignored)
-    expiries = read_times([event.expires_at for event in events], "expires_at", settings, ignored)
-    lifetimes = np.array([event.ttl or ttl or 0 for event in events])
+    settings = StreamSettings(clock="event")
+    timestamps = events.times("timestamp", settings, Faults())
+    expiries = events.times("expires_at", settings, Faults())
+    lifetimes = np.nan_to_num(events["ttl"], nan=ttl or 0)
     ends = np.where(np.isnan(expiries), timestamps + lifetimes, expiries)
     return not np.isnan(timestamps).any() and bool((ends < time.time() - REPLAY_LAG_S).all())
 
@@ -57,7 +56,7 @@ def _send(
         given["clock"] = "wall"
     if (first := next(batches, None)) is None:
         raise CommandError("the file has a header but no rows")
-    history = "clock" not in given and _is_history(first.events, given.get("ttl"))
+    history = "clock" not in given and _is_history(first.table(), given.get("ttl"))
     if target.prepare(given, {"clock": "event"} if history else {}) and history:
         _note("the file begins in the past, so the stream, if it is new, follows its timestamps")
     layout = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"

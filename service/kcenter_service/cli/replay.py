@@ -12,14 +12,16 @@ from kcenter.arrays import Floats
 from kcenter_service.cli.columns import column_choice, print_columns, reading
 from kcenter_service.cli.configuration import given_settings
 from kcenter_service.cli.errors import CommandError, check_can_plot
-from kcenter_service.cli.history import Answer, History
+from kcenter_service.cli.history import History
 from kcenter_service.cli.tables import UNITS, aligned, amount, moment, printable, summary, table
 from kcenter_service.config.stream import StreamSettings
 from kcenter_service.files import EventFile, FileError
-from kcenter_service.streams.views import centers_of
+from kcenter_service.streams.answers import Answer
 from kcenter_service.streams.warm_up import warm_up
 
-_TABLE_STEPS, _PLOT_STEPS, _MOST_STEPS = 20, 400, 100_000
+_TABLE_STEPS = 20
+_PLOT_STEPS = 400
+_MOST_STEPS = 100_000
 _IDS_WIDTH = 48
 _FIRST_DATE = 1e8  # March 1973. Smaller times are more likely ticks than dates
 
@@ -44,17 +46,11 @@ def _moments(history: History, steps: int, every: float | None) -> Floats:
 
 
 def _describe(answer: Answer) -> dict[str, Any]:
-    """In the words of the service's own answers."""
-    solution = answer.solution
-    outliers = zip(solution.outlier_ids.tolist(), solution.outlier_points.tolist(), strict=True)
-    return {
-        "as_of": answer.as_of,
-        "live_points": answer.live_points,
-        "radius": solution.radius,
-        "lower_bound": solution.lower_bound,
-        "centers": list(map(msgspec.structs.asdict, centers_of(solution))),
-        "outliers": [{"id": id, "coords": coords} for id, coords in outliers],
-    }
+    """The service's own answer, without what only a service has."""
+    described: dict[str, Any] = msgspec.structs.asdict(answer.describe(catching_up=False))
+    described["centers"] = list(map(msgspec.structs.asdict, described["centers"]))
+    fields = "as_of", "live_points", "radius", "lower_bound", "centers", "outliers"
+    return {name: described[name] for name in fields}
 
 
 def _ticks(time: float | str) -> str:
@@ -65,7 +61,7 @@ def _row(answer: Answer, unit: str, spell_time: Callable[[float], str]) -> list[
     solution = answer.solution
     ids = " ".join(map(printable, solution.ids.tolist()))
     return [
-        spell_time(answer.as_of),
+        spell_time(answer.as_of or 0),
         "-" if answer.live_points is None else f"{answer.live_points:,}",
         amount(solution.radius) + unit,
         amount(solution.lower_bound) + unit,

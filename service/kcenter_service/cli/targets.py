@@ -1,8 +1,8 @@
 """Where `kcenter publish` sends events: a running service, or its Kafka topic."""
 
 import asyncio
-import time
-from collections.abc import Coroutine
+import contextlib
+from collections.abc import Coroutine, Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,19 +11,29 @@ from kcenter_service.cli.client import Refused, StreamClient
 from kcenter_service.cli.configuration import usable_settings
 from kcenter_service.cli.errors import CommandError
 from kcenter_service.config.server import Settings
-from kcenter_service.events.columns import EventList
-from kcenter_service.events.control import Control
-from kcenter_service.events.faults import Fault
-from kcenter_service.events.routing import pack, route, to_records
+from kcenter_service.events.records import Configure, encode, split_to_fit
+from kcenter_service.events.schema import Fault
 from kcenter_service.files import Batch
-from kcenter_service.log.base import LogBroken, LogUnavailable
+from kcenter_service.formats.decoder import STREAM_HEADER
+from kcenter_service.log.base import LogBroken, LogUnavailable, Outgoing
+from kcenter_service.log.cluster import Cluster
+from kcenter_service.log.kafka import ensure_log_topic, stream_log_name
 
 _REQUEST_BYTES = 8 << 20
 
 Result = TypeVar("Result")
 
 
+def _as_json(batch: Batch, most_bytes: int) -> Iterator[tuple[range, Outgoing]]:
+    def array_of(rows: range) -> Outgoing:
+        return Outgoing(None, msgspec.json.encode(batch.events[rows.start : rows.stop]))
+
+    return split_to_fit(range(len(batch.events)), array_of, most_bytes)
+
+
 class HttpTarget:
+    """Posts events to a service, which checks them."""
+
     def __init__(self, url: str | None, stream: str, token: str | None) -> None:
         self._client = StreamClient(url, stream, token)
         self.sent = self.expired = 0
@@ -36,21 +46,22 @@ class HttpTarget:
         except Refused as refusal:
             if refusal.problem["status"] != 404:
                 raise
-            given, new = if_new | given, True
+            given = if_new | given
+            new = True
         if given:
             self._client.request("PUT", body=msgspec.json.encode(given))
         return new
 
     def send(self, batch: Batch) -> None:
-        named, before = all(event.id is not None for event in batch.events), self.sent
-        for body in pack(EventList(batch.events), _REQUEST_BYTES):
+        named = all(event.id is not None for event in batch.events)
+        for rows, (_, body, _, _) in _as_json(batch, _REQUEST_BYTES):
             try:
                 counts = self._client.request("POST", "/points", body, repeatable=named).json()
             except Refused as refusal:
                 if (row := refusal.problem.get("row")) is None:
                     raise
                 fault = Fault(refusal.problem.get("field"), refusal.problem["reason"])
-                raise batch.error(self.sent - before + row, fault) from None
+                raise batch.error(rows[row], fault) from None
             self.sent += counts["accepted"]
             self.expired += counts["expired_on_arrival"]
 
@@ -59,15 +70,26 @@ class HttpTarget:
 
 
 class KafkaTarget:
+    """Produces events to the events topic, and a stream's settings to the stream log.
+
+    Records are keyed by the stream's name, so that a file's rows stay in their order.
+    """
+
     def __init__(self, settings: Settings, stream: str) -> None:
+        self.sent = self.expired = 0
+        self._settings = settings
         self._stream = stream
         self._runner = asyncio.Runner()
+        self._resources = contextlib.AsyncExitStack()
         with usable_settings():
-            self._writer = settings.writer()
-        self._run(self._writer.open())
-        self._partitions = self._run(self._writer.partitions())
-        self._record_bytes = self._writer.max_record_bytes
-        self.sent = self.expired = 0
+            self._cluster = Cluster(settings)
+        self._run(self._open())
+
+    async def _open(self) -> None:
+        await self._resources.enter_async_context(self._cluster)
+        await ensure_log_topic(self._cluster, self._settings.topic, self._settings.partitions)
+        self._producer = self._cluster.producer()
+        await self._producer.read_size_limit(self._settings.topic)
 
     def _run(self, step: Coroutine[Any, Any, Result]) -> Result:
         try:
@@ -76,23 +98,29 @@ class KafkaTarget:
             raise CommandError(str(error)) from None
 
     def prepare(self, given: dict[str, Any], if_new: dict[str, Any]) -> bool:
-        controls = [Control("create", self._stream, if_new | given, revision=1)]
-        if given:
-            controls.append(Control("configure", self._stream, given, time.time_ns()))
-        for control in controls:
-            self._run(self._writer.send(self._writer.topic, control.records(self._partitions)))
+        if given or if_new:
+            self._run(self._configure(Configure(self._stream, given, if_new=if_new)))
         return True
 
+    async def _configure(self, change: Configure) -> None:
+        """On every partition, since only the service knows how many the log was made with."""
+        log = stream_log_name(self._settings.topic)
+        await ensure_log_topic(self._cluster, log, self._settings.partitions)
+        partitions = range(await self._cluster.topic(log).partition_count())
+        await self._producer.send(log, [encode(change, number) for number in partitions])
+
     def send(self, batch: Batch) -> None:
-        routed = route(EventList(batch.events), self._partitions, {})
-        records = to_records(routed, self._stream, self._record_bytes)
-        if any(len(record.value or b"") > self._record_bytes for record in records):
-            sizes = [len(msgspec.json.encode([event])) for event in batch.events]
-            reason = f"takes {max(sizes):,} bytes, but the topic allows {self._record_bytes:,}"
-            raise batch.error(sizes.index(max(sizes)), Fault(None, reason))
-        self._run(self._writer.send(self._writer.topic, records))
+        limit = self._producer.size_limit(self._settings.topic)
+        name = self._stream.encode()
+        records = []
+        for rows, record in _as_json(batch, limit):
+            if record.size > limit:
+                reason = f"takes {record.size:,} bytes, but the topic allows {limit:,}"
+                raise batch.error(rows[0], Fault(None, reason))
+            records.append(record._replace(headers=[(STREAM_HEADER, name)], key=name))
+        self._run(self._producer.send(self._settings.topic, records))
         self.sent += len(batch.events)
 
     def close(self) -> None:
-        self._run(self._writer.close())
+        self._run(self._resources.aclose())
         self._runner.close()

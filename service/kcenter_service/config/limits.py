@@ -7,6 +7,7 @@ STREAM_NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}"
 STREAM_NAME_RULE = "must be a letter or digit, then up to 127 letters, digits, '.', '_' or '-'"
 TOPIC_PATTERN = r"^[A-Za-z0-9._-]{1,240}$"
 MAX_BODY_BYTES = 32 << 20  # of a request or a record, decompressed
+MAX_EVENTS = MAX_BODY_BYTES // 16  # in a request or a record
 MAX_DIMENSION = 16_384
 MAX_LABEL_CHARACTERS = 1_024
 MAX_PAYLOAD_BYTES = 256 * 1024

@@ -16,12 +16,10 @@ from pydantic_settings import (
     TomlConfigSettingsSource,
 )
 
+from kcenter_service.config.bindings import Binding
 from kcenter_service.config.flags import Flag
 from kcenter_service.config.limits import TOPIC_PATTERN
 from kcenter_service.config.stream import StreamSettings
-from kcenter_service.formats.bindings import Binding, Bindings
-from kcenter_service.log.kafka_access import KafkaAccess
-from kcenter_service.log.kafka_writer import KafkaWriter
 
 _CGROUP_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 _LOOPBACK = "127.0.0.0/8,::1,localhost"
@@ -86,6 +84,7 @@ class Settings(BaseSettings):
     log_format: Annotated[Literal["text", "json"], Flag("How log lines are written.")] = "text"
     defaults: StreamSettings = StreamSettings()
     max_streams: int = Field(10_000, ge=1)
+    max_stream_series: int = Field(200, ge=0)
     memory_budget: Annotated[ByteSize, Flag("Such as 4GiB. Default: half of all.", "SIZE")] = Field(
         default_factory=lambda: _share_of_memory(0.5), ge=1 << 20
     )
@@ -95,6 +94,7 @@ class Settings(BaseSettings):
         Place | None, Flag("Keep checkpoints here instead, such as s3://BUCKET/PATH.", "DIR|URL")
     ] = None
     checkpoint_interval: float = Field(30, gt=0, allow_inf_nan=False)
+    trim_log: bool | None = None  # unless it is set, on when there are bindings
     skip_lost_records: Annotated[
         bool, Flag("Go on even though the log has lost records that no checkpoint covers.")
     ] = False
@@ -115,6 +115,7 @@ class Settings(BaseSettings):
     kafka: Annotated[str | None, Flag("Use Kafka, at this address.", "HOST:PORT")] = None
     topic: Annotated[str, Flag("For the events.")] = Field("kcenter.events", pattern=TOPIC_PATTERN)
     partitions: Annotated[int, Flag("Of a topic that is created.")] = Field(4, ge=1, le=10_000)
+    replication_factor: int | None = Field(None, ge=1)  # of a topic that is created
     kafka_tls: bool | None = None  # unless it is set, on with a user name or a certificate
     kafka_ca: FilePath | None = None
     kafka_cert: FilePath | None = None
@@ -148,16 +149,21 @@ class Settings(BaseSettings):
             raise ValueError("bindings need kafka")
         if len({binding.stream for binding in self.bindings}) < len(self.bindings):
             raise ValueError("two bindings name one stream")
-        if any(
-            binding.topic in (self.topic, f"{self.topic}.rejected") for binding in self.bindings
-        ):
+        own_topics = self.topic, f"{self.topic}.streams", f"{self.topic}.rejected"
+        if any(binding.topic in own_topics for binding in self.bindings):
             raise ValueError("a binding names the service's own topic; `topic` must be another")
         return self
 
     @property
-    def bound_topics(self) -> list[Bindings]:
+    def bindings_by_topic(self) -> list[list[Binding]]:
         topics = dict.fromkeys(binding.topic for binding in self.bindings)
-        return [Bindings([b for b in self.bindings if b.topic == topic]) for topic in topics]
+        return [[b for b in self.bindings if b.topic == topic] for topic in topics]
+
+    @property
+    def trims_log(self) -> bool:
+        """The embedded log always is."""
+        chosen = bool(self.bindings) if self.trim_log is None else self.trim_log
+        return chosen or self.kafka is None
 
     @property
     def on_loopback(self) -> bool:
@@ -186,8 +192,8 @@ class Settings(BaseSettings):
     def trust(self) -> ssl.SSLContext:
         return ssl.create_default_context(cafile=self.tls_ca)
 
-    def writer(self) -> KafkaWriter:
-        assert self.kafka is not None
+    def kafka_security(self) -> dict[str, Any]:
+        """As aiokafka's options."""
         implied = self.kafka_username or self.kafka_ca or self.kafka_cert
         tls = bool(implied) if self.kafka_tls is None else self.kafka_tls
         security: dict[str, Any] = {"security_protocol": "SSL" if tls else "PLAINTEXT"}
@@ -202,7 +208,7 @@ class Settings(BaseSettings):
                 "sasl_plain_username": self.kafka_username,
                 "sasl_plain_password": revealed(self.kafka_password),
             }
-        return KafkaWriter(KafkaAccess(self.kafka, security), self.topic, self.partitions)
+        return security
 
     @staticmethod
     def load(file: Path | None, flags: dict[str, Any]) -> "Settings":

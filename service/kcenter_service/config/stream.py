@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from kcenter.metrics import MetricName
 from kcenter_service.config.flags import Flag
 from kcenter_service.config.limits import MAX_DIMENSION
+from kcenter_service.errors import Conflict
 
 MAX_K = 10_000
 MAX_OUTLIERS = 1_000
@@ -18,7 +19,7 @@ TimeUnit = Literal["s", "ms", "us", "ns"]
 
 
 class Shape(NamedTuple):
-    """The settings that cannot change once a stream has had points."""
+    """The settings that cannot change while a stream has live points."""
 
     mode: str
     metric: MetricName
@@ -31,6 +32,16 @@ class Shape(NamedTuple):
     @property
     def settings(self) -> dict[str, Any]:
         return {name: value for name, value in self._asdict().items() if value is not None}
+
+    def kept_in(self, update: dict[str, Any]) -> dict[str, Any]:
+        """The update with this shape added. Raises if the update names another."""
+        for name, current in self.settings.items():
+            if update.get(name) not in (None, current):
+                raise Conflict(
+                    f"{name} is {current}, and cannot change while a {self.mode} stream has live "
+                    "points; add ?reset=true to empty it first, or use another name"
+                )
+        return update | self.settings
 
     def __str__(self) -> str:
         sketch = "" if self.k is None else f", compact with k={self.k} and ε={self.epsilon}"

@@ -1,1 +1,1 @@
-"""What a log record means: decoding, validation and routing of events."""
+"""Events as one table of columns, the rules that they must meet, and the stream log's records."""

@@ -1,70 +1,95 @@
-"""Reads the positions of events, and lets a stream's first point decide its metric."""
+"""Reads the positions of events, and lets a stream's first points decide its metric."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from kcenter.arrays import Floats, Mask
 from kcenter.metrics import MetricName, position_faults
 from kcenter_service.config.limits import MAX_DIMENSION
 from kcenter_service.config.stream import StreamSettings
-from kcenter_service.events.columns import Events
-from kcenter_service.events.faults import Faults
+from kcenter_service.events.schema import Faults
+from kcenter_service.events.table import EventTable
+
+_SLICE_NUMBERS = 1 << 21
+_LON_LAT = -1  # the `coords_length` of an event that has no coords
+
+
+def rows_at_a_time(dimension: int | None) -> int:
+    """Even a short event takes a whole row of coordinates, so only so many are laid out at once."""
+    return _SLICE_NUMBERS // (dimension or 1)
 
 
 def read_positions(
-    events: Events, inserts: Mask, metric: MetricName, dimension: int, faults: Faults
+    events: EventTable, inserts: Mask, metric: MetricName, dimension: int, faults: Faults
 ) -> Floats:
     """Events that are not inserts get a position that is valid, and means nothing."""
     points = np.ones((len(events), dimension))
     listed = mapped = np.zeros(len(events), bool)
-    if (coords := events.coords()) is not None:
-        lengths, numbers = coords
-        listed, fitting = inserts & (lengths >= 0), inserts & (lengths == dimension)
-        for index in np.flatnonzero(listed & ~fitting).tolist():
-            faults.add(index, "coords", f"has {lengths[index]} numbers; the stream has {dimension}")
-        if fitting.all():
-            points[:] = numbers.reshape(-1, dimension)
-        else:
-            points[fitting] = numbers[fitting.repeat(lengths.clip(0))].reshape(-1, dimension)
-    pair = events.numbers("lon"), events.numbers("lat")
-    if pair[0] is not None or pair[1] is not None:
-        has_lon, has_lat = (inserts & (False if x is None else ~np.isnan(x)) for x in pair)
+    if "coords_length" in events:
+        lengths = events["coords_length"]
+        listed = inserts & (lengths >= 0)
+        fitting = inserts & (lengths == dimension)
+        for length in np.unique(lengths[listed & ~fitting]).tolist():
+            reason = f"has {length} numbers; the stream has {dimension}"
+            faults.add_where(listed & (lengths == length), "coords", reason)
+        if fitting.any():
+            starts = events["coords_start"][fitting]
+            points[fitting] = sliding_window_view(events.coords, dimension)[starts]
+    if "lon" in events or "lat" in events:
+        has_lon = inserts & ~np.isnan(events["lon"])
+        has_lat = inserts & ~np.isnan(events["lat"])
         faults.add_where(has_lon & ~has_lat, "lat", "is missing, but lon is given")
         faults.add_where(has_lat & ~has_lon, "lon", "is missing, but lat is given")
         mapped = has_lon & has_lat
         faults.add_where(mapped & listed, "coords", "give either coords, or lon and lat")
-        if dimension != 2:
+        if dimension == 2:
+            np.copyto(points[:, 0], events["lon"], where=mapped)
+            np.copyto(points[:, 1], events["lat"], where=mapped)
+        else:
             faults.add_where(mapped, "lon", f"the stream has {dimension} coordinates; send coords")
-        for axis, values in enumerate(pair):
-            if dimension == 2 and values is not None:
-                np.copyto(points[:, axis], values, where=mapped)
     faults.add_where(inserts & ~listed & ~mapped, "coords", "give coords, or lon and lat")
     for rows, rule in position_faults(metric, points):
         faults.add_where(rows & listed, "coords", rule)
-        faults.add_where(rows, "lat" if "latitude" in rule else "lon", rule)
+        bad_latitude = metric == "haversine" and dimension == 2 and np.abs(points[:, 1]) > 90
+        faults.add_where(rows & bad_latitude, "lat", rule)
+        faults.add_where(rows, "lon", rule)
     return points
 
 
 def infer_shape(
-    events: Events, inserts: Mask, settings: StreamSettings, faults: Faults
+    events: EventTable, inserts: Mask, settings: StreamSettings, faults: Faults
 ) -> StreamSettings:
-    """Fill in metric and dimension from the first insert that is valid by its own.
+    """Fill in the metric and dimension that most valid inserts of one record of the log have.
 
-    The inserts before it keep the faults that they have alone, so that the result is the same
-    however the log is cut into batches.
+    That is the first record with any, so the result does not depend on how the log is batched. A
+    stray event among good ones thus decides nothing, even if it comes first.
     """
-    for index in np.flatnonzero(inserts).tolist():
-        if index in faults:
-            continue
-        event, alone = events.take(range(index, index + 1)), Faults()
-        coords = event.coords()
-        length = -1 if coords is None else int(coords.lengths[0])
-        metric = settings.metric or ("haversine" if length < 0 else "euclidean")
-        dimension = settings.dimension or (2 if length < 0 else length)
-        if 1 <= dimension <= MAX_DIMENSION:
-            read_positions(event, np.ones(1, bool), metric, dimension, alone)
-        else:
-            alone.add(0, "coords", f"must have from 1 to {MAX_DIMENSION} numbers")
-        if not alone:
+    candidates = inserts.copy()
+    candidates[list(faults)] = False
+    for log_offset in np.unique(events["log_offset"][candidates]).tolist():
+        voters = np.flatnonzero(candidates & (events["log_offset"] == log_offset))
+        lengths = events["coords_length"][voters]
+        votes: dict[tuple[MetricName, int], int] = {}
+        alone = Faults()  # the faults that events have by their own shape
+        for length in dict.fromkeys(lengths.tolist()):
+            metric = settings.metric or ("haversine" if length == _LON_LAT else "euclidean")
+            dimension = settings.dimension or (2 if length == _LON_LAT else length)
+            rows = voters[lengths == length]
+            own = _faults_under(events.take(rows), metric, dimension)
+            alone.update({int(rows[index]): fault for index, fault in own.items()})
+            votes[metric, dimension] = votes.get((metric, dimension), 0) + len(rows) - len(own)
+        metric, dimension = max(votes, key=votes.__getitem__)
+        if votes[metric, dimension]:
             return settings.updated({"metric": metric, "dimension": dimension})
-        faults[index] = alone[0]
+        faults.update(alone)
     return settings
+
+
+def _faults_under(events: EventTable, metric: MetricName, dimension: int) -> Faults:
+    faults = Faults()
+    everything = np.ones(len(events), bool)
+    if 1 <= dimension <= MAX_DIMENSION:
+        read_positions(events, everything, metric, dimension, faults)
+    else:
+        faults.add_where(everything, "coords", f"must have from 1 to {MAX_DIMENSION} numbers")
+    return faults

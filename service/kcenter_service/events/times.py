@@ -1,42 +1,45 @@
-"""Reads columns of times as epoch seconds."""
+"""Times as events spell them, and the clock that follows them.
+
+A decoder does not know a stream's settings. So it gives each time as a number and its `Spelling`,
+and the stream turns those into epoch seconds with its own `time_unit` and `timezone`.
+"""
 
 import math
-from collections.abc import Sequence
-from datetime import UTC, datetime
-from types import NoneType
-from typing import Literal
+from datetime import UTC, datetime, timedelta
+from enum import IntEnum
+from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from kcenter.arrays import Floats
+from kcenter.arrays import Codes, Floats, Mask
 from kcenter_service.config.stream import StreamSettings, TimeUnit
-from kcenter_service.events.faults import Faults
+from kcenter_service.events.schema import Faults
 
 PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+# A stream whose timestamps are this far behind its records' times is replaying the past.
+REPLAY_LAG_S = 24 * 3600.0
+
 _UNIT_BOUNDARIES = np.array([1e11, 1e14, 1e17])
 _UNITS = np.array(list(PER_SECOND.values()))
 _LONGEST_TEXT = 64
+_EPOCH = datetime(1970, 1, 1)
 
 TimeField = Literal["timestamp", "expires_at"]
 
 
-def floats(values: Sequence[float | str | None]) -> Floats:
-    """A column of numbers, with NaN for None. JSON has no NaN of its own."""
-    return np.fromiter(values, np.float64, len(values))
+class Spelling(IntEnum):
+    """What the number that stands for a time means."""
+
+    EPOCH_NUMBER = 0  # in the stream's time_unit, or else in the unit that its size suggests
+    UTC_SECONDS = 1
+    LOCAL_SECONDS = 2  # a time without a zone, counted as if it were UTC
 
 
-def epoch_seconds(numbers: Floats, unit: TimeUnit | None) -> Floats:
-    if unit is not None:
-        return numbers / PER_SECOND[unit]
-    size = np.abs(numbers)
-    if not (size >= _UNIT_BOUNDARIES[0]).any():
-        return numbers
-    per_second: Floats = _UNITS[_UNIT_BOUNDARIES.searchsorted(size, side="right")]
-    return numbers / per_second
-
-
-def _parse(text: str, settings: StreamSettings) -> float:
+def parse_time(text: str, field: TimeField) -> tuple[float, Spelling]:
+    """Raises ValueError, saying how to write it."""
+    if field == "expires_at" and text.lower() == "never":
+        return math.inf, Spelling.UTC_SECONDS
     try:
         if len(text) > _LONGEST_TEXT or text.replace(".", "").isdigit():
             raise ValueError
@@ -46,37 +49,82 @@ def _parse(text: str, settings: StreamSettings) -> float:
             f"{text[:_LONGEST_TEXT]!r} is not ISO 8601, such as 2027-01-31T09:30:00Z; "
             "an epoch number takes no quotes"
         ) from None
-    if moment.tzinfo is not None:
-        return moment.timestamp()
-    if settings.timezone is None:
-        if settings.clock == "wall":
-            raise ValueError(f"{text!r} has no zone; add one, or set the stream's timezone")
-        return moment.replace(tzinfo=UTC).timestamp()
-    moment = moment.replace(tzinfo=ZoneInfo(settings.timezone))
+    if moment.tzinfo is None:
+        return moment.replace(tzinfo=UTC).timestamp(), Spelling.LOCAL_SECONDS
+    return moment.timestamp(), Spelling.UTC_SECONDS
+
+
+def spell_time(number: float, spelling: int) -> float | str:
+    """As JSON would have it."""
+    if number == math.inf:
+        return "never"
+    if spelling == Spelling.EPOCH_NUMBER:
+        return number
+    try:
+        text = (_EPOCH + timedelta(seconds=number)).isoformat()
+    except OverflowError:
+        return number
+    return f"{text}Z" if spelling == Spelling.UTC_SECONDS else text
+
+
+def _from_epoch_numbers(numbers: Floats, unit: TimeUnit | None) -> Floats:
+    if unit is not None:
+        return numbers / PER_SECOND[unit]
+    size = np.abs(numbers)
+    if not (size >= _UNIT_BOUNDARIES[0]).any():
+        return numbers
+    per_second: Floats = _UNITS[_UNIT_BOUNDARIES.searchsorted(size, side="right")]
+    return numbers / per_second
+
+
+def _from_local(seconds: float, zone: str | None) -> float:
+    local = _EPOCH + timedelta(seconds=seconds)
+    if zone is None:
+        raise ValueError(f"'{local}' has no zone; add one, or set the stream's timezone")
+    moment = local.replace(tzinfo=ZoneInfo(zone))
     if moment.utcoffset() != moment.replace(fold=1).utcoffset():
-        raise ValueError(f"{text!r} falls in a clock change in {settings.timezone}; add its offset")
+        raise ValueError(f"'{local}' falls in a clock change in {zone}; add its offset")
     return moment.timestamp()
 
 
-def read_times(
-    values: list[float | str | None],
+def epoch_seconds(
+    numbers: Floats,
+    spellings: Codes | None,
     field: TimeField,
     settings: StreamSettings,
     faults: Faults,
 ) -> Floats:
     """NaN stands for a time that is absent or has a fault."""
-    kinds = set(map(type, values))
-    if kinds == {NoneType}:
-        return np.full(len(values), np.nan)
-    if str not in kinds:
-        return epoch_seconds(floats(values), settings.time_unit)
-    numbers = floats([None if isinstance(value, str) else value for value in values])
-    seconds = epoch_seconds(numbers, settings.time_unit)
-    for index, value in enumerate(values):
-        if isinstance(value, str):
-            try:
-                never = field == "expires_at" and value.lower() == "never"
-                seconds[index] = math.inf if never else _parse(value, settings)
-            except ValueError as error:
-                faults.add(index, field, str(error))
+    seconds = _from_epoch_numbers(numbers, settings.time_unit)
+    if spellings is None:
+        return seconds
+    seconds = np.where(spellings == Spelling.EPOCH_NUMBER, seconds, numbers)
+    if settings.timezone is None and settings.clock == "event":  # local times count as UTC
+        return seconds
+    local = (spellings == Spelling.LOCAL_SECONDS) & ~np.isnan(numbers)
+    for index in np.flatnonzero(local).tolist():
+        try:
+            seconds[index] = _from_local(numbers[index], settings.timezone)
+        except (ValueError, OverflowError) as error:
+            faults.add(index, field, str(error))
+            seconds[index] = np.nan
     return seconds
+
+
+class EventClock(NamedTuple):
+    """The time of one source of a stream, as far as its events' own timestamps have brought it."""
+
+    now: float = -math.inf
+    latest_stamp: float = -math.inf  # among the timestamps that events gave themselves
+
+    def is_replay(self, stamps: Floats, record_times: Floats) -> Mask:
+        """For each event, whether the timestamps so far are long before its record's time."""
+        latest = np.fmax.accumulate(np.fmax(stamps, self.latest_stamp))
+        replaying: Mask = (latest > -math.inf) & (latest < record_times - REPLAY_LAG_S)
+        return replaying
+
+    def run(self, timestamps: Floats, stamps: Floats) -> tuple[Floats, "EventClock"]:
+        """The time at each event, and the clock after them."""
+        times = np.fmax.accumulate(np.fmax(timestamps, self.now))
+        latest_stamp = np.fmax.reduce(stamps, initial=self.latest_stamp)
+        return times, EventClock(float(times.max(initial=self.now)), float(latest_stamp))

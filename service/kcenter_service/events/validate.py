@@ -1,67 +1,143 @@
-"""Applies the rules for events to one stream's batch, a column at a time."""
+"""The rules for events, applied to one stream's batch a column at a time.
+
+Only the events and the settings decide, never the time at which they are read, and never how they
+were cut into batches. So a replay of the log rejects the same events.
+"""
 
 import re
-from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import compress
 from types import NoneType
 from typing import NamedTuple
 
 import numpy as np
 
-from kcenter.arrays import Codes, Floats, Ints, Mask
-from kcenter.changes import Op
-from kcenter.compact.model import NO_CHANGES
+from kcenter.arrays import AnyArray, Floats, Ints, Mask
+from kcenter.partitioned import DIRECT, NO_CHANGES, Op
 from kcenter_service.config.limits import (
-    MAX_DIMENSION,
     MAX_LABEL_CHARACTERS,
     MAX_PAYLOAD_BYTES,
     MAX_PAYLOAD_DEPTH,
     MAX_SECONDS_AHEAD,
 )
 from kcenter_service.config.stream import StreamSettings
-from kcenter_service.events.columns import Events, Labels
-from kcenter_service.events.event_clock import EventClock
-from kcenter_service.events.faults import Faults
-from kcenter_service.events.positions import infer_shape, read_positions
+from kcenter_service.events.positions import infer_shape, read_positions, rows_at_a_time
+from kcenter_service.events.schema import Faults
+from kcenter_service.events.table import EventTable
+from kcenter_service.events.times import EventClock
 
-_SLICE_NUMBERS = 1 << 22
 _JSON_STRING = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"')
+
+Clocks = dict[int, EventClock]  # by source
 
 
 class Valid(NamedTuple):
-    """The columns of the events that passed."""
+    """The events that passed, with what the stream's settings make of them."""
 
-    settings: StreamSettings  # with whatever the first point decided
+    events: EventTable
     indices: Ints  # into the batch
-    ops: Codes
-    ids: Labels  # None where the position in the log is to stand in
+    ids: AnyArray  # None where the position in the log is to stand in
     points: Floats
     timestamps: Floats
+    stamped: Mask  # whether the event gave its own timestamp
     expires_at: Floats
-    groups: Labels | None
-    payloads: Labels | None
-    event_times: Floats | None  # on the event clock, its time at each event
-    clock: EventClock  # after them
-
-    def expired_on_arrival(self, wall: float) -> Mask:
-        now = wall if self.event_times is None else self.event_times
-        expired: Mask = (self.ops == Op.INSERT.value) & (self.expires_at <= now)
-        return expired
+    event_times: Floats | None  # on the event clock, its source's time at each event
+    settings: StreamSettings  # with whatever the first points decided
+    clocks: Clocks  # after these events
 
 
-def _check_labels(labels: Labels | None, field: str, faults: Faults) -> bool:
+def validate(
+    events: EventTable, settings: StreamSettings, clocks: Clocks, faults: Faults
+) -> Iterator[Valid]:
+    """Adds to `faults`, and yields the other events, a slice at a time."""
+    faults.update(events.faults())
+    ops = events["op"]
+    inserts = ops == Op.INSERT.value
+    if settings.mode == "compact":
+        faults.add_where(~inserts, "op", NO_CHANGES)
+    ids = _read_ids(events, inserts, settings, faults)
+    if "group" in events:
+        _check_labels(events["group"], "group", faults)
+    if "payload" in events:
+        _check_payloads(events["payload"], faults)
+    stamps = _read_stamps(events, settings, clocks, faults)
+    timestamps = np.where(np.isnan(stamps), events["record_time"], stamps)
+    expiries, by_ttl = _read_expiries(events, timestamps, settings, faults)
+    if settings.shape is None:
+        settings = infer_shape(events, inserts, settings, faults)
+
+    step = rows_at_a_time(settings.dimension)
+    for start in range(0, len(events), step):
+        rows = slice(start, start + step)
+        part = events if step >= len(events) else events.take(rows)
+        points = np.empty((len(part), 0))
+        if (shape := settings.shape) is not None:
+            own = Faults()
+            points = read_positions(part, inserts[rows], shape.metric, shape.dimension, own)
+            for index, fault in own.items():
+                faults.setdefault(start + index, fault)
+        indices = np.arange(start, start + len(part))
+        if faults:
+            indices = np.setdiff1d(indices, list(faults), assume_unique=True)
+        if settings.clock == "event":
+            indices = _refuse_jumps(events, indices, stamps, inserts | by_ttl, clocks, faults)
+        if not len(indices):
+            continue
+        chosen: slice | Ints = rows
+        if len(indices) < len(part):
+            chosen = indices
+            part = events.take(indices)
+            points = points[indices - start]
+        event_times = None
+        if settings.clock == "event":
+            # A tombstone has no timestamp, and must not move a replay's clock to the present.
+            moving = np.where(inserts[chosen], timestamps[chosen], stamps[chosen])
+            event_times, clocks = _run_clocks(part, moving, stamps[chosen], clocks)
+        yield Valid(
+            events=part,
+            indices=indices,
+            ids=ids[chosen],
+            points=points,
+            timestamps=timestamps[chosen],
+            stamped=~np.isnan(stamps[chosen]),
+            expires_at=expiries[chosen],
+            event_times=event_times,
+            settings=settings,
+            clocks=clocks,
+        )
+
+
+def _read_ids(
+    events: EventTable, inserts: Mask, settings: StreamSettings, faults: Faults
+) -> AnyArray:
+    ids = events["id"]
+    if settings.id_from_key and "key" in events:
+        ids = np.where(is_none(ids), events["key"], ids)
+        for index in np.flatnonzero(~is_none(events["key_fault"])).tolist():
+            faults.add(index, "id", events["key_fault"][index])
+    if not _check_labels(ids, "id", faults):
+        faults.add_where(
+            is_none(ids) & ~inserts, "id", "a delete or a renewal needs the point's id"
+        )
+    return ids
+
+
+def is_none(labels: AnyArray) -> Mask:
+    absent: Mask = np.equal(labels, np.array(None))
+    return absent
+
+
+def _check_labels(column: AnyArray, field: str, faults: Faults) -> bool:
     """True if every event has one."""
-    if not isinstance(labels, list):
-        return labels is not None
-    kinds = set(map(type, labels))
-    if kinds == {int} and -(2**64) < min(labels) <= max(labels) < 2**64:
+    if column.dtype != object:
         return True
+    labels = column.tolist()
+    kinds = set(map(type, labels))
     if kinds == {str} and all(labels) and max(map(len, labels)) <= MAX_LABEL_CHARACTERS:
         return True
-    lengths = np.fromiter(map(len, map(str, labels)), np.int64, len(labels))
-    reason = f"must have from 1 to {MAX_LABEL_CHARACTERS} characters"
-    faults.add_where((lengths == 0) | (lengths > MAX_LABEL_CHARACTERS), field, reason)
+    if kinds != {NoneType}:
+        lengths = np.fromiter(map(len, map(str, labels)), np.int64, len(labels))
+        reason = f"must have from 1 to {MAX_LABEL_CHARACTERS} characters"
+        faults.add_where((lengths == 0) | (lengths > MAX_LABEL_CHARACTERS), field, reason)
     return NoneType not in kinds
 
 
@@ -75,8 +151,8 @@ def _too_deep(payload: bytes) -> bool:
     return bool(steps.cumsum().max(initial=0) > MAX_PAYLOAD_DEPTH)
 
 
-def _check_payloads(payloads: list[bytes | None] | None, faults: Faults) -> None:
-    for index, payload in enumerate(payloads or ()):
+def _check_payloads(payloads: AnyArray, faults: Faults) -> None:
+    for index, payload in enumerate(payloads.tolist()):
         if payload and len(payload) > MAX_PAYLOAD_BYTES:
             faults.add(index, "payload", f"is larger than {MAX_PAYLOAD_BYTES} bytes")
         elif payload and _too_deep(payload):
@@ -88,110 +164,94 @@ def _check_payloads(payloads: list[bytes | None] | None, faults: Faults) -> None
                 faults.add(index, "payload", "is not UTF-8")
 
 
-def _read_lifetimes(events: Events, settings: StreamSettings, faults: Faults) -> Floats | float:
-    default = np.nan if settings.ttl is None else settings.ttl
-    if (lifetimes := events.numbers("ttl")) is None:
-        return default
-    faults.add_where(lifetimes < 0, "ttl", "must not be negative")
-    return np.where(np.isnan(lifetimes), default, lifetimes)
-
-
-def _select(values: Labels, valid: Mask, faults: Faults) -> Labels:
-    if not faults:
-        return values
-    return list(compress(values, valid.tolist())) if isinstance(values, list) else values[valid]
-
-
-def _validate(
-    events: Events,
-    record_times: Floats,
-    settings: StreamSettings,
-    clock: EventClock,
-    faults: Faults,
-) -> Valid:
-    """Add to `faults`, and return the rest. Only the log and the settings decide, not the time."""
-    ops = events.ops(faults)
-    inserts = ops == Op.INSERT.value
-    if settings.mode == "compact":
-        faults.add_where(~inserts, "op", NO_CHANGES)
-
-    named = _check_labels(ids := events.labels("id"), "id", faults)
-    ids = [None] * len(events) if ids is None else ids
-    if not named and not inserts.all():
-        unnamed = np.array([id is None for id in ids])
-        faults.add_where(unnamed & ~inserts, "id", "a delete or a renewal needs the point's id")
-    _check_labels(groups := events.labels("group"), "group", faults)
-    _check_payloads(payloads := events.payloads(), faults)
-
-    stamped = events.times("timestamp", settings, faults)
+def _read_stamps(
+    events: EventTable, settings: StreamSettings, clocks: Clocks, faults: Faults
+) -> Floats:
+    """The events' own timestamps, with NaN where there is none."""
+    stamps = events.times("timestamp", settings, faults)
     faults.add_where(
-        stamped > record_times + MAX_SECONDS_AHEAD,
+        stamps > events["record_time"] + MAX_SECONDS_AHEAD,
         "timestamp",
         "is over an hour in the future; check the producer's clock, the zone and time_unit",
     )
-    timestamps = np.where(np.isnan(stamped), record_times, stamped)
-    expiries = events.times("expires_at", settings, faults)
-    by_ttl = np.isnan(expiries) & (ops != Op.DELETE.value)
-    expiries = np.where(by_ttl, timestamps + _read_lifetimes(events, settings, faults), expiries)
-    faults.add_where(
-        np.isnan(expiries) & (ops != Op.DELETE.value),
-        "expires_at",
-        'is missing; give expires_at ("never" is allowed) or ttl, or set the stream\'s ttl',
-    )
-
-    if settings.shape is None:
-        settings = infer_shape(events, inserts, settings, faults)
-    points = np.empty((len(events), 0))
-    if (shape := settings.shape) is not None:
-        points = read_positions(events, inserts, shape.metric, shape.dimension, faults)
-
-    if settings.clock == "event":
-        clock.refuse_jumps(stamped, inserts | by_ttl, record_times, faults)
-        # A tombstone cannot carry a timestamp, and must not move a replay's clock to the present.
-        timestamps[np.isnan(stamped) & ~inserts] = -np.inf
-
-    valid = np.ones(len(events), bool)
-    valid[list(faults)] = False
-    rows = valid if faults else slice(None)
-    event_times = None
-    if settings.clock == "event":
-        event_times, clock = clock.run(timestamps[rows], stamped[rows])
-    return Valid(
-        event_times=event_times,
-        clock=clock,
-        settings=settings,
-        indices=np.flatnonzero(valid),
-        ops=ops[rows],
-        ids=_select(ids, valid, faults),
-        points=points[rows],
-        timestamps=timestamps[rows],
-        expires_at=expiries[rows],
-        groups=None if groups is None else _select(groups, valid, faults),
-        payloads=payloads and _select(payloads, valid, faults),
-    )
-
-
-def validate_in_slices(
-    events: Events,
-    record_times: Floats,
-    settings: StreamSettings,
-    clock: EventClock,
-    faults: Faults,
-) -> Iterator[Valid]:
-    """Adds to `faults`, and yields the other events, if there are any.
-
-    A short event takes a whole row of coordinates, so only so many are laid out at a time.
-    """
-    start, known = 0, sorted(faults)
-    while start < len(events):
-        stop = min(len(events), start + _SLICE_NUMBERS // (settings.dimension or MAX_DIMENSION))
-        earlier = known[bisect_left(known, start) : bisect_left(known, stop)]
-        own = Faults({index - start: faults[index] for index in earlier})
-        valid = _validate(
-            events.take(range(start, stop)), record_times[start:stop], settings, clock, own
+    if settings.clock == "event" and "op" in events:
+        # On the event clock, a renewal over HTTP happens at the stream's own time.
+        direct = (events["op"] == Op.RENEW.value) & (events["source"] == DIRECT)
+        stream_times, _ = _clock_of(DIRECT, clocks).run(stamps, stamps)
+        stamps = np.where(
+            direct & np.isnan(stamps) & (stream_times > -np.inf), stream_times, stamps
         )
-        faults.update({start + index: fault for index, fault in own.items()})
-        if len(valid.indices):
-            settings, clock = valid.settings, valid.clock
-            yield valid._replace(indices=start + valid.indices)
-        start = stop
+    return stamps
+
+
+def _read_expiries(
+    events: EventTable, timestamps: Floats, settings: StreamSettings, faults: Faults
+) -> tuple[Floats, Mask]:
+    """With which of them were worked out from a ttl."""
+    expiries = events.times("expires_at", settings, faults)
+    lifetimes: Floats | float = settings.ttl or np.nan
+    if "ttl" in events:
+        faults.add_where(events["ttl"] < 0, "ttl", "must not be negative")
+        lifetimes = np.where(np.isnan(events["ttl"]), lifetimes, events["ttl"])
+    by_ttl = np.isnan(expiries) & (events["op"] != Op.DELETE.value)
+    if by_ttl.any():
+        expiries = np.where(by_ttl, timestamps + lifetimes, expiries)
+        faults.add_where(
+            by_ttl & np.isnan(expiries),
+            "expires_at",
+            'is missing; give expires_at ("never" is allowed) or ttl, or set the stream\'s ttl',
+        )
+    return expiries, by_ttl
+
+
+def announced_expiries(events: EventTable, settings: StreamSettings) -> Floats:
+    """Without checking the events. NaN stands for one that names none."""
+    stamps = events.times("timestamp", settings, Faults())
+    timestamps = np.where(np.isnan(stamps), events["record_time"], stamps)
+    return _read_expiries(events, timestamps, settings, Faults())[0]
+
+
+def _clock_of(source: int, clocks: Clocks) -> EventClock:
+    """Each input partition has its own. Writes over HTTP go by the latest of all."""
+    if source == DIRECT and clocks:
+        return EventClock(*map(max, zip(*clocks.values(), strict=True)))
+    return clocks.get(source, EventClock())
+
+
+def _by_source(sources: Ints) -> Iterator[tuple[int, slice | Mask]]:
+    if sources.min() == sources.max():
+        yield int(sources[0]), slice(None)
+    else:
+        for source in np.flatnonzero(np.bincount(sources)).tolist():
+            yield source, sources == source
+
+
+def _refuse_jumps(
+    events: EventTable, indices: Ints, stamps: Floats, timed: Mask, clocks: Clocks, faults: Faults
+) -> Ints:
+    """In a replay, reject the events that would take the record's time for want of their own.
+
+    One misspelt field would otherwise move the clock to the present, and expire everything.
+    Returns the indices that remain.
+    """
+    unstamped = (timed & np.isnan(stamps))[indices]
+    if not unstamped.any():
+        return indices
+    jumping = np.zeros(len(indices), bool)
+    for source, rows in _by_source(events["source"][indices]):
+        own = indices[rows]
+        replay = _clock_of(source, clocks).is_replay(stamps[own], events["record_time"][own])
+        jumping[rows] = replay & unstamped[rows]
+    for index in indices[jumping].tolist():
+        faults.add(index, "timestamp", "is missing, but the stream is a replay")
+    return indices[~jumping]
+
+
+def _run_clocks(
+    events: EventTable, timestamps: Floats, stamps: Floats, clocks: Clocks
+) -> tuple[Floats, Clocks]:
+    times = np.empty(len(events))
+    after = dict(clocks)
+    for source, rows in _by_source(events["source"]):
+        times[rows], after[source] = _clock_of(source, clocks).run(timestamps[rows], stamps[rows])
+    return times, after

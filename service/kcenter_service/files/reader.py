@@ -12,8 +12,9 @@ import pyarrow as pa
 
 from kcenter.arrays import Ints
 from kcenter_service.config.columns import ROLES, ColumnChoice
-from kcenter_service.events.faults import Fault, Faults
-from kcenter_service.events.schema import Event
+from kcenter_service.config.limits import DEFAULT_STREAM
+from kcenter_service.events.schema import Event, Fault, Faults
+from kcenter_service.events.table import EventTable
 from kcenter_service.files.cells import Block, Cells, Form, Table, as_list
 from kcenter_service.files.delimited import Delimited
 from kcenter_service.files.errors import FileError
@@ -153,6 +154,10 @@ class Batch(NamedTuple):
 
     events: list[Event]
     rows: Ints  # where each is in the file, as a spreadsheet or an editor counts
+
+    def table(self, stream: str = DEFAULT_STREAM) -> EventTable:
+        """`stream` is that of the rows that name none."""
+        return EventTable.from_events(self.events, stream)
 
     def error(self, index: int, fault: Fault) -> FileError:
         return FileError(f"row {self.rows[index]}: {fault}")

@@ -1,21 +1,19 @@
-"""Events as the columns of an Arrow table, which go to the engine as whole arrays."""
+"""Arrow IPC streams of events, whose columns go into the event table as whole arrays."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kcenter.arrays import Codes, Floats
-from kcenter.changes import Op
-from kcenter_service.config.stream import StreamSettings
-from kcenter_service.events.columns import OPS, ByStream, Labels, Lists, group_by_stream
-from kcenter_service.events.faults import Faults
-from kcenter_service.events.schema import as_payload
-from kcenter_service.events.times import PER_SECOND, TimeField, epoch_seconds, read_times
+from kcenter.arrays import Floats
+from kcenter_service.events.schema import Faults, as_payload
+from kcenter_service.events.table import OPS, EventTable
+from kcenter_service.events.times import PER_SECOND, Spelling, TimeField
 from kcenter_service.formats.arrow_ipc import check_size, read_table
+from kcenter_service.packing import object_array
 
 Column = Any  # pyarrow's types are too many to be of use here
 _types = pa.types
@@ -101,98 +99,62 @@ def _objects(column: Column) -> list[Any]:
     return values
 
 
-class ArrowEvents:
-    """A null, or a NaN, is a field that the event does not have."""
+def _set_times(events: EventTable, field: TimeField, column: Column, faults: Faults) -> None:
+    if _is_number(column.type):
+        events[field] = _floats(column)
+        faults.add_where(events[field] == -np.inf, field, "must not be minus infinity")
+    elif _types.is_timestamp(column.type):
+        events[field] = _floats(column.cast(pa.int64())) / PER_SECOND[column.type.unit]
+        spelling = Spelling.UTC_SECONDS if column.type.tz else Spelling.LOCAL_SECONDS
+        events[f"{field}_spelling"] = spelling.value
+    else:
+        events.set_times(field, _objects(column), faults)
 
-    def __init__(self, table: pa.Table) -> None:
-        self.table = table
-        self._default: str | None = None
 
-    @classmethod
-    def read(cls, value: bytes) -> "ArrowEvents":
-        try:
-            return cls(_event_columns(read_table(value)))
-        except ValueError as error:
-            raise ValueError(f"not an Arrow stream of events: {error}") from None
+def _set_column(events: EventTable, name: str, column: Column, faults: Faults) -> None:
+    match name:
+        case "op":
+            known = pa.array(list(OPS), column.type)
+            codes = _floats(pc.index_in(column.fill_null("insert"), known))
+            faults.add_where(np.isnan(codes), "op", "must be insert, delete or renew")
+            events["op"] = np.nan_to_num(codes).astype(np.uint8)
+        case "stream":
+            alike = len(pc.unique(column)) == 1
+            events.set_streams(_objects(column[:1] if alike else column), events.streams[0])
+        case "id" | "group" if _types.is_signed_integer(column.type) and not column.null_count:
+            events[name] = column.to_numpy().astype(np.int64, copy=False)
+        case "id" | "group":
+            events.set_labels(name, _objects(column))
+        case "payload":
+            texts = _objects(column)
+            events[name] = object_array([t if t is None else bytes(as_payload(t)) for t in texts])
+        case "timestamp" | "expires_at":
+            _set_times(events, name, column, faults)
+        case "coords":
+            lengths = pc.list_value_length(column).fill_null(-1).to_numpy().astype(np.int64)
+            events.set_coords(lengths, _floats(pc.list_flatten(column)))
+        case _:
+            events[name] = _floats(column)
 
-    @classmethod
-    def joined(cls, parts: Sequence["ArrowEvents"]) -> "ArrowEvents":
-        """Of one schema."""
-        return cls(pa.concat_tables([part.table for part in parts]))
 
-    def __len__(self) -> int:
-        return self.table.num_rows
+def decode_arrow(value: bytes, stream: str) -> EventTable:
+    """A null, or a NaN, is a field that the event does not have. Raises ValueError, saying why."""
+    table = _event_columns(read_table(value))
+    events = EventTable.blank(table.num_rows, stream)
+    faults = Faults()
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        _set_column(events, name, column, faults)
+    events.set_faults(faults)
+    return events
 
-    def _column(self, field: str) -> Column:
-        return self.table[field] if field in self.table.column_names else None
 
-    def take(self, indices: Sequence[int]) -> "ArrowEvents":
-        if isinstance(indices, range):
-            return ArrowEvents(self.table.slice(indices.start, len(indices)))
-        return ArrowEvents(self.table.take(np.asarray(indices)))
-
-    def address(self, rows: slice, stream: str) -> None:
-        """Only records that name the same stream are joined."""
-        self._default = stream
-
-    def by_stream(self, default: str) -> ByStream:
-        default = self._default or default
-        if (names := self._column("stream")) is None or len(pc.unique(names)) == 1:
-            name = None if names is None else names[0].as_py()
-            return {default if name is None else name: range(len(self))} if len(self) else {}
-        return group_by_stream(_objects(names), default)
-
-    def ops(self, faults: Faults) -> Codes:
-        if (names := self._column("op")) is None:
-            return np.full(len(self), Op.INSERT.value, np.uint8)
-        codes = _floats(pc.index_in(names.fill_null("insert"), pa.array(list(OPS), names.type)))
-        faults.add_where(np.isnan(codes), "op", "must be insert, delete or renew")
-        return np.nan_to_num(codes).astype(np.uint8)
-
-    def labels(self, field: Literal["id", "group"]) -> Labels | None:
-        if (column := self._column(field)) is None:
-            return None
-        if _types.is_signed_integer(column.type) and not column.null_count:
-            return np.array(column.to_numpy(), np.int64)
-        return _objects(column)
-
-    def payloads(self) -> list[bytes | None] | None:
-        if (column := self._column("payload")) is None:
-            return None
-        return [None if text is None else bytes(as_payload(text)) for text in _objects(column)]
-
-    def times(self, field: TimeField, settings: StreamSettings, faults: Faults) -> Floats:
-        if (column := self._column(field)) is None:
-            return np.full(len(self), np.nan)
-        if _is_number(column.type):
-            seconds = epoch_seconds(_floats(column), settings.time_unit)
-            faults.add_where(seconds == -np.inf, field, "must not be minus infinity")
-            return seconds
-        if _types.is_timestamp(column.type):
-            if column.type.tz or (settings.clock == "event" and settings.timezone is None):
-                return _floats(column.cast(pa.int64())) / PER_SECOND[column.type.unit]
-            column = column.cast(pa.string())  # a local time has the rules of its text
-        return read_times(_objects(column), field, settings, faults)
-
-    def numbers(self, field: Literal["lon", "lat", "ttl"]) -> Floats | None:
-        return None if (column := self._column(field)) is None else _floats(column)
-
-    def coords(self) -> Lists | None:
-        if (column := self._column("coords")) is None:
-            return None
-        lengths = pc.list_value_length(column).fill_null(-1).to_numpy().astype(np.int64)
-        return Lists(lengths, _floats(pc.list_flatten(column)))
-
-    def text(self, index: int) -> bytes:
-        row = {name: self.table[name][index] for name in self.table.column_names}
-        fields = {
-            name: cell.cast(pa.string()).as_py() if _types.is_timestamp(cell.type) else cell.as_py()
-            for name, cell in row.items()
-            if cell.is_valid
-        }
-        return msgspec.json.encode(fields)
-
-    def encode(self) -> bytes:
-        with pa.ipc.new_stream(sink := pa.BufferOutputStream(), self.table.schema) as writer:
-            writer.write_table(self.table.combine_chunks())
-        return sink.getvalue().to_pybytes()
+def rows_as_json(value: bytes, rows: list[int]) -> list[bytes]:
+    """Some events of a stream that `decode_arrow` takes, each with the fields that it has."""
+    table = _event_columns(read_table(value)).take(rows)
+    for index, field in enumerate(table.schema):
+        if _types.is_timestamp(field.type):
+            table = table.set_column(index, field.name, table[field.name].cast(pa.string()))
+    return [
+        msgspec.json.encode({name: cell for name, cell in row.items() if cell is not None})
+        for row in table.to_pylist()
+    ]

@@ -5,9 +5,8 @@ import struct
 import numpy as np
 import pyarrow as pa
 
-from kcenter_service.config.limits import MAX_BODY_BYTES
+from kcenter_service.config.limits import MAX_BODY_BYTES, MAX_EVENTS
 
-MAX_ROWS = MAX_BODY_BYTES // 16
 # Field numbers in Arrow's Message.fbs.
 _MESSAGE_HEADER, _DICTIONARY_DATA, _BATCH_BUFFERS, _BATCH_COMPRESSION = 2, 1, 2, 3
 
@@ -58,8 +57,8 @@ def read_table(value: bytes) -> pa.Table:
         ).read_all()
         if reader.tell() < len(value):
             raise ValueError("something follows its end; send one stream at a time")
-        if table.num_rows > MAX_ROWS:
-            raise ValueError(f"it has over {MAX_ROWS} rows")
+        if table.num_rows > MAX_EVENTS:
+            raise ValueError(f"it has over {MAX_EVENTS} rows")
         table.validate(full=True)
     except (pa.ArrowException, OSError, struct.error, OverflowError) as error:
         raise ValueError(str(error)[:200]) from None

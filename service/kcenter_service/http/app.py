@@ -6,6 +6,7 @@ from typing import Any
 from fastapi import FastAPI
 
 from kcenter_service.config.server import Settings, revealed
+from kcenter_service.errors import Problem
 from kcenter_service.http import (
     centers,
     changes,
@@ -19,12 +20,16 @@ from kcenter_service.http import (
 )
 from kcenter_service.http.forwarding import Forwarding
 from kcenter_service.http.guards import SameOrigin
+from kcenter_service.http.intake import Intake
 from kcenter_service.http.tokens import Tokens
-from kcenter_service.http.wiring import COMPONENTS, Parts, content
+from kcenter_service.http.wiring import COMPONENTS, content
+from kcenter_service.service import Service
 from kcenter_service.web import page
 
 
 class _App(FastAPI):
+    """Adds the msgspec bodies and the token to the description of the API."""
+
     def openapi(self) -> dict[str, Any]:
         document = super().openapi()
         document["components"]["schemas"] |= COMPONENTS
@@ -33,8 +38,8 @@ class _App(FastAPI):
         return document
 
 
-def create_app(parts: Parts, settings: Settings) -> FastAPI:
-    failure = {"description": "What went wrong", **content(problems.Problem, problems.MEDIA_TYPE)}
+def create_app(service: Service, settings: Settings) -> FastAPI:
+    failure = {"description": "What went wrong", **content(Problem, problems.MEDIA_TYPE)}
     app = _App(
         title="kcenter",
         summary="k good centres over streams of points that expire",
@@ -43,14 +48,15 @@ def create_app(parts: Parts, settings: Settings) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         redoc_url=None,
     )
-    app.state.parts = parts
+    app.state.service = service
+    app.state.intakes = {"clients": Intake(), "peers": Intake()}
     for module in (centers, changes, points, sample, streams, jobs, operations, peers):
         app.include_router(module.router)
     page.install(app)
     problems.install(app)
     # The last is the outermost.
-    if parts.replica.pipeline.log.shared:
-        app.add_middleware(Forwarding, service=parts)
+    if settings.kafka is not None:
+        app.add_middleware(Forwarding, service=service)
     if (token := revealed(settings.token)) is not None:
         app.add_middleware(Tokens, token=token, read_token=revealed(settings.read_token))
     app.add_middleware(SameOrigin, host_names=settings.host_names)

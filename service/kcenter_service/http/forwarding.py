@@ -1,4 +1,4 @@
-"""Passes a request about a stream or a job to the replica that is its home."""
+"""Passes a request about a stream or a job to the replica that owns it."""
 
 import contextlib
 import re
@@ -10,23 +10,24 @@ from fastapi import HTTPException, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from kcenter_service.cluster.peers import Unreached
-from kcenter_service.cluster.replica import Replica, patiently
 from kcenter_service.config.limits import STREAM_NAME_PATTERN
 from kcenter_service.errors import Backlog, NotReady
+from kcenter_service.http.intake import intake_of
 from kcenter_service.http.problems import problem, respond
-from kcenter_service.http.wiring import Parts
+from kcenter_service.peers import Unreached
+from kcenter_service.service import Service
+from kcenter_service.waiting import retry_until_ready
 
 _FORWARDED = "kcenter-forwarded"
 _MISDIRECTED = 421
-_HOMED = re.compile(rf"/v1/(?:streams|jobs)/({STREAM_NAME_PATTERN})(?:/|\Z)")
+_OWNED = re.compile(rf"/v1/(?:streams|jobs)/({STREAM_NAME_PATTERN})(?:/|\Z)")
 # The client's own token goes along, so that forwarding grants nothing.
 _REQUEST_HEADERS = {b"authorization", b"content-type", b"last-event-id"}
 _HOP_HEADERS = {"connection", "date", "server", "transfer-encoding"}
 
 
-async def _relay(service: Parts, replica: Replica, feed: httpx.Response) -> AsyncIterator[bytes]:
-    """It ends if its home may have changed, and the client resumes."""
+async def _relay(service: Service, feed: httpx.Response) -> AsyncIterator[bytes]:
+    """It ends if its owner may have changed, and the client resumes."""
     chunks = feed.aiter_raw()
 
     async def more() -> bytes:
@@ -34,19 +35,17 @@ async def _relay(service: Parts, replica: Replica, feed: httpx.Response) -> Asyn
 
     async with contextlib.aclosing(feed):
         with contextlib.suppress(httpx.HTTPError, NotReady):
-            while not service.stopping() and (
-                chunk := await replica.ownership.unless_reassigned(more())
-            ):
+            while not service.stopping and (chunk := await service.peers.unless_reassigned(more())):
                 yield chunk
 
 
-async def _answer(service: Parts, replica: Replica, url: str, response: httpx.Response) -> Response:
+async def _answer(service: Service, url: str, response: httpx.Response) -> Response:
     status = response.status_code
     headers = {name: value for name, value in response.headers.items() if name not in _HOP_HEADERS}
     if headers.get("content-type", "").startswith("text/event-stream"):
-        return StreamingResponse(_relay(service, replica, response), status, headers)
+        return StreamingResponse(_relay(service, response), status, headers)
     try:
-        content = await replica.ownership.unless_reassigned(response.aread())
+        content = await service.peers.unless_reassigned(response.aread())
     except httpx.HTTPError:
         raise NotReady(f"the replica at {url} broke off its answer") from None
     finally:
@@ -54,15 +53,14 @@ async def _answer(service: Parts, replica: Replica, url: str, response: httpx.Re
     if status == 401:
         raise NotReady(f"the replica at {url} refuses a token that this one takes; they must agree")
     if status == _MISDIRECTED:
-        replica.peers.forget_owners()
-        raise Unreached(f"the replica at {url} is not the home of this; check `advertise`")
+        service.peers.forget_owners()
+        raise Unreached(f"the replica at {url} is not the owner of this; check `advertise`")
     return Response(content, status, headers)
 
 
-async def _send(service: Parts, name: str, request: Request, body: bytes) -> Response | None:
-    replica = service.replica_of(name)
+async def _send(service: Service, name: str, request: Request, body: bytes) -> Response | None:
     try:
-        if (url := await replica.home_of(name)) is None:
+        if (url := await service.owner_of(name)) is None:
             return None
     except NotReady as error:
         raise Unreached(str(error)) from None
@@ -77,18 +75,19 @@ async def _send(service: Parts, name: str, request: Request, body: bytes) -> Res
         content=body,
         extensions={"target": target},
     )
-    return await _answer(service, replica, url, await replica.peers.send(url, outgoing))
+    return await _answer(service, url, await service.peers.send(url, outgoing))
 
 
-async def pass_on(service: Parts, name: str, request: Request, body: bytes) -> Response | None:
-    """The answer of the name's home, or None if that is this replica."""
-    if _FORWARDED in request.headers and name not in service.replica_of(name).ownership.homes:
-        return problem(_MISDIRECTED, "this replica is not the home of this")
-    return await patiently(partial(_send, service, name, request, body), Unreached)
+async def pass_on(service: Service, name: str, request: Request, body: bytes) -> Response | None:
+    """The answer of the name's owner, or None if that is this replica."""
+    if _FORWARDED in request.headers and not service.owns(name):
+        return problem(_MISDIRECTED, "this replica is not the owner of this")
+    return await retry_until_ready(partial(_send, service, name, request, body), Unreached)
 
 
 def _with_body_unread(request: Request, body: bytes) -> Receive:
-    scope, unread = request.scope, list[Message]([{"type": "http.request", "body": body}])
+    scope = request.scope
+    unread: list[Message] = [{"type": "http.request", "body": body}]
     scope["headers"] = [header for header in scope["headers"] if header[0] != b"content-encoding"]
 
     async def receive() -> Message:
@@ -98,18 +97,22 @@ def _with_body_unread(request: Request, body: bytes) -> Receive:
 
 
 class Forwarding:
-    def __init__(self, app: ASGIApp, service: Parts) -> None:
-        self._app, self._service = app, service
+    """Middleware that sends a request on if another replica owns what it names."""
+
+    def __init__(self, app: ASGIApp, service: Service) -> None:
+        self._app = app
+        self._service = service
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app, service = self._app, self._service
-        homed = scope["type"] == "http" and _HOMED.match(scope["path"])
-        if homed and homed[1] not in service.replica_of(homed[1]).ownership.homes:
+        app = self._app
+        service = self._service
+        named = scope["type"] == "http" and _OWNED.match(scope["path"])
+        if named and not service.owns(named[1]):
             request = Request(scope, receive)
             try:
-                async with service.intake.body(request) as body:
-                    app = await pass_on(service, homed[1], request, body) or app
-                if app is self._app:  # it has come home meanwhile
+                async with intake_of(request).body(request) as body:
+                    app = await pass_on(service, named[1], request, body) or app
+                if app is self._app:  # it has become this replica's meanwhile
                     receive = _with_body_unread(request, body)
             except (NotReady, Backlog, HTTPException) as error:
                 app = await respond(request, error)

@@ -6,6 +6,7 @@ import gzip
 import io
 import zlib
 from collections.abc import AsyncIterator
+from typing import Literal
 
 from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
@@ -17,8 +18,8 @@ MAX_PENDING_BYTES = 128 << 20
 _SILENCE_S = 30
 
 
-def _too_large() -> HTTPException:
-    return HTTPException(413, f"a body may have {MAX_BODY_BYTES} bytes, decompressed; split it")
+def _too_large(most_bytes: int) -> HTTPException:
+    return HTTPException(413, f"a body may have {most_bytes} bytes, decompressed; split it")
 
 
 def _gunzip(body: bytes) -> bytes:
@@ -36,23 +37,25 @@ class Intake:
         self._inflating = asyncio.Lock()
 
     @contextlib.asynccontextmanager
-    async def body(self, request: Request) -> AsyncIterator[bytes]:
+    async def body(
+        self, request: Request, most_bytes: int = MAX_BODY_BYTES
+    ) -> AsyncIterator[bytes]:
         encoding = request.headers.get("content-encoding", "identity").lower()
         if encoding not in ("identity", "gzip"):
             raise HTTPException(415, "send the body as gzip, or uncompressed")
         if request.headers.get("content-type", "").startswith("multipart/"):
             raise HTTPException(415, "send the file as the body, as curl --data-binary does")
-        if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-            raise _too_large()
+        if int(request.headers.get("content-length", 0)) > most_bytes:
+            raise _too_large(most_bytes)
         size = 0
 
         def count(more: int) -> None:
             nonlocal size
             size += more
             self._pending_bytes += more
-            if size > MAX_BODY_BYTES:
-                raise _too_large()
-            if self._pending_bytes > MAX_PENDING_BYTES:
+            if size > most_bytes:
+                raise _too_large(most_bytes)
+            if self._pending_bytes > max(MAX_PENDING_BYTES, most_bytes):
                 raise Backlog("too many writes are waiting; nothing was written, so try again")
 
         try:
@@ -69,6 +72,12 @@ class Intake:
             yield body
         finally:
             self._pending_bytes -= size
+
+
+def intake_of(request: Request, callers: Literal["clients", "peers"] = "clients") -> Intake:
+    """Replicas have their own, since the requests that fill the other may be waiting for them."""
+    intake: Intake = request.app.state.intakes[callers]
+    return intake
 
 
 async def _chunks(request: Request) -> AsyncIterator[bytes]:

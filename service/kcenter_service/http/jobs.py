@@ -9,14 +9,14 @@ from typing import Annotated, Literal
 import msgspec
 from fastapi import APIRouter, HTTPException, Path, Request, Response
 
-from kcenter.dynamic.saved import LivePoints
 from kcenter.metrics import MetricName
-from kcenter_service.cluster.replica import patiently
+from kcenter.partitioned import LivePoints
 from kcenter_service.errors import Conflict
 from kcenter_service.formats.json import BAD_JSON
 from kcenter_service.http.forwarding import pass_on
+from kcenter_service.http.intake import intake_of
 from kcenter_service.http.uploads import FILE_TYPES, Columns, FileColumns
-from kcenter_service.http.wiring import COMPONENTS, Parts, Service, content, json_response
+from kcenter_service.http.wiring import COMPONENTS, TheService, content, json_response
 from kcenter_service.jobs import archive
 from kcenter_service.jobs.archive import ID_PATTERN, Job, Snapshot, Status
 from kcenter_service.jobs.data import Data
@@ -24,7 +24,9 @@ from kcenter_service.jobs.fair import Fair, FairResult
 from kcenter_service.jobs.kernel import Kernel, KernelResult
 from kcenter_service.jobs.submission import Source, read_file, read_json, read_options
 from kcenter_service.jobs.worker import Task
-from kcenter_service.streams.state import State
+from kcenter_service.service import Service
+from kcenter_service.streams.stream import Stream
+from kcenter_service.waiting import retry_until_ready
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
@@ -39,7 +41,7 @@ _BODY["content"] |= {kind: {} for kind in FILE_TYPES}
 
 
 class JobInfo(msgspec.Struct):
-    """A job on a `stream` has the points that were live at `as_of`, from before `offsets`."""
+    """A job's state. One on a `stream` has the points live at `as_of`, from before `offsets`."""
 
     id: str
     kind: Literal["fair", "kernel"]
@@ -56,10 +58,12 @@ class JobInfo(msgspec.Struct):
 
 
 class JobList(msgspec.Struct):
+    """All jobs, the newest first."""
+
     jobs: list[JobInfo]
 
 
-def _describe(service: Parts, job: Job) -> JobInfo:
+def _describe(service: Service, job: Job) -> JobInfo:
     request, status = job.request, service.jobs.status(job)
     progress = 1.0 if status == "succeeded" else job.progress
     info = JobInfo(
@@ -80,14 +84,14 @@ def _refusing_bad_input() -> Iterator[None]:
         raise HTTPException(422, str(error)[:1000]) from None
 
 
-def _freeze(
-    name: str, state: State
-) -> tuple[Snapshot, MetricName | None, Callable[[], LivePoints]]:
-    stream = state.stream(name)
+def _freeze(stream: Stream) -> tuple[Snapshot, MetricName | None, Callable[[], LivePoints]]:
     if not (model := stream.full_model("run a job on them")):
-        raise Conflict(f"{name} has no live points")
-    snapshot = Snapshot(name, model.now, dict(state.offsets))
-    return snapshot, stream.summary.settings.metric, model.freeze_live()
+        raise Conflict(f"{stream.name} has no live points")
+    return (
+        Snapshot(stream.name, model.now, stream.offsets),
+        stream.settings.metric,
+        model.freeze_live(),
+    )
 
 
 def _live_data(gather: Callable[[], LivePoints]) -> Data:
@@ -105,14 +109,14 @@ def _file_data(task: Task, body: bytes, columns: FileColumns) -> Data:
         return read_file(task, body, choice)[0]
 
 
-async def _queue_stream(service: Parts, task: Task, name: str) -> Response:
-    snapshot, metric, gather = await service.ask(name, partial(_freeze, name))
+async def _queue_stream(service: Service, task: Task, name: str) -> Response:
+    snapshot, metric, gather = await service.ask(name, _freeze)
     task.metric = task.metric or metric
     return await _queue(service, task, partial(_live_data, gather), snapshot)
 
 
 async def _queue(
-    service: Parts, task: Task, load: Callable[[], Data], snapshot: Snapshot | None
+    service: Service, task: Task, load: Callable[[], Data], snapshot: Snapshot | None
 ) -> Response:
     def prepare() -> tuple[int, bytes]:
         task.check(data := load())
@@ -121,7 +125,7 @@ async def _queue(
     async with service.submitting:
         service.jobs.check_room()
         count, stored = await asyncio.to_thread(prepare)
-        now = service.replica.pipeline.state.wall()
+        now = service.wall()
         job = await service.jobs.add(archive.Request(task, count, now, snapshot), stored)
     response = json_response(_describe(service, job))
     response.status_code, response.headers["location"] = 202, f"{router.prefix}/{job.id}"
@@ -131,13 +135,13 @@ async def _queue(
 @router.post(
     "", status_code=202, responses={202: content(JobInfo)}, openapi_extra={"requestBody": _BODY}
 )
-async def submit_job(request: Request, service: Service, columns: Columns) -> Response:
+async def submit_job(request: Request, service: TheService, columns: Columns) -> Response:
     """Start a job on a stream's live points, or on the data given. Answers once it is durable.
 
     With a file as the body, the task's fields go in the query: `?kind=fair&k=10`.
     """
     options = {k: v for k, v in request.query_params.items() if k not in FileColumns.model_fields}
-    async with service.intake.body(request) as body:
+    async with intake_of(request).body(request) as body:
         with _refusing_bad_input():
             if "kind" in options or columns.is_file(request, body):
                 task = read_options(options)
@@ -151,28 +155,30 @@ async def submit_job(request: Request, service: Service, columns: Columns) -> Re
             return await _queue(service, task, load, None)
 
 
-async def jobs_at_home(service: Parts) -> list[JobInfo]:
-    return [_describe(service, job) for job in await service.jobs.all()]
+async def jobs_here(service: Service, numbers: list[int]) -> list[JobInfo]:
+    service.check_owns(numbers)
+    return [_describe(service, job) for job in service.jobs.of_partitions(numbers)]
 
 
 @router.get("", responses={200: content(JobList)})
-async def list_jobs(service: Service) -> Response:
+async def list_jobs(service: TheService) -> Response:
     """The newest first."""
-    jobs = await service.replica.from_every_home("jobs", partial(jobs_at_home, service), JobInfo)
+    here = partial(jobs_here, service)
+    jobs = await retry_until_ready(partial(service.from_every_owner, "jobs", here, JobInfo))
     return json_response(JobList(sorted(jobs, key=lambda job: -job.created_at)))
 
 
-async def _find(service: Parts, id: str) -> Job:
-    return await patiently(partial(service.jobs.find, id))
+async def _find(service: Service, id: str) -> Job:
+    return await retry_until_ready(partial(service.jobs.find, id))
 
 
 @router.get("/{id}", responses={200: content(JobInfo)})
-async def get_job(id: JobId, service: Service) -> Response:
+async def get_job(id: JobId, service: TheService) -> Response:
     return json_response(_describe(service, await _find(service, id)))
 
 
 @router.get("/{id}/result", responses={200: content(FairResult | KernelResult)})
-async def get_result(id: JobId, service: Service) -> Response:
+async def get_result(id: JobId, service: TheService) -> Response:
     """409 unless the job has succeeded."""
     info = _describe(service, job := await _find(service, id))
     if info.status != "succeeded":
@@ -182,6 +188,6 @@ async def get_result(id: JobId, service: Service) -> Response:
 
 
 @router.delete("/{id}", status_code=204)
-async def delete_job(id: JobId, service: Service) -> None:
+async def delete_job(id: JobId, service: TheService) -> None:
     """Cancel a job that is unfinished, or clear away one that has ended."""
     await service.jobs.cancel_or_remove(await _find(service, id))

@@ -1,31 +1,42 @@
 """Routes for probes and Prometheus."""
 
-from fastapi import APIRouter, Response
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from kcenter_service.errors import NotReady
-from kcenter_service.http.wiring import Service
+from kcenter_service.http.wiring import TheService
 
 router = APIRouter(tags=["operations"])
+
+_SHOWN_PROBLEMS = 20
 
 
 @router.get("/healthz")
 async def health() -> dict[str, str]:
-    """Answers while the process lives. If the pipeline fails, the process exits."""
+    """Answers while the process lives. If a part of it fails, the process exits."""
     return {"status": "ok"}
 
 
 @router.get("/readyz")
-async def readiness(service: Service) -> dict[str, str]:
-    """503 until this replica's partitions are restored, and while the log is out of reach."""
-    for replica in service.replicas:
-        replica.ownership.check()
-        if not replica.pipeline.log.reachable:
-            raise NotReady("the broker has not answered for some seconds, so answers may be stale")
-    return {"status": "ready"}
+async def readiness(
+    service: TheService,
+    strict: Annotated[bool, Query(description="503 also if it is only degraded.")] = False,
+) -> dict[str, str | list[str]]:
+    """503 until this replica's partitions are restored, and while the log is out of reach.
+
+    It is `degraded`, and lists the `problems`, if a stream is suspended, an input is stuck or
+    another replica cannot be reached. It still serves the rest, so should stay in service.
+    """
+    service.check_ready()
+    if not (problems := service.problems()[:_SHOWN_PROBLEMS]):
+        return {"status": "ready"}
+    if strict:
+        raise NotReady("; ".join(problems))
+    return {"status": "degraded", "problems": problems}
 
 
 @router.get("/metrics", response_class=Response)
-def metrics(service: Service) -> Response:
-    text = generate_latest(service.replica.pipeline.state.metrics.registry)
-    return Response(text, media_type=CONTENT_TYPE_LATEST)
+def metrics(service: TheService) -> Response:
+    return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)

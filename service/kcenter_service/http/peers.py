@@ -1,70 +1,73 @@
-"""Routes that only other replicas call. Bodies are MessagePack."""
+"""Routes that only other replicas call. Bodies are packed as the stream log's records are."""
 
-from functools import partial
-from typing import Annotated, TypeVar
+import asyncio
+from typing import Annotated, Any
 
-import msgspec
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
-from kcenter_service.cluster.deliveries import Order, deliver
-from kcenter_service.cluster.peers import PEER_PATH
-from kcenter_service.cluster.publishing import Application, judge
-from kcenter_service.cluster.replica import Replica
-from kcenter_service.errors import NotReady
-from kcenter_service.http.jobs import jobs_at_home
-from kcenter_service.http.streams import streams_at_home
-from kcenter_service.http.wiring import Service
-from kcenter_service.streams.homes import Homes
+from kcenter_service.events.table import EventTable
+from kcenter_service.http.intake import intake_of
+from kcenter_service.http.jobs import jobs_here
+from kcenter_service.http.wiring import TheService
+from kcenter_service.packing import pack, unpack
+from kcenter_service.peers import PEER_PATH
 
 router = APIRouter(prefix=PEER_PATH, include_in_schema=False)
 
-Body = TypeVar("Body")
+_MOST_BYTES = 256 << 20  # a request's events take more room as a table than they may have come in
 
 
-def _decode(body: bytes, kind: type[Body]) -> Body:
-    try:
-        return msgspec.msgpack.decode(body, type=kind)
-    except msgspec.MsgspecError as error:
-        raise HTTPException(422, f"not a message from a replica: {error}") from None
+async def _body(request: Request, kind: Any) -> Any:
+    async with intake_of(request, "peers").body(request, _MOST_BYTES) as body:
+        try:
+            return await asyncio.to_thread(unpack, body, kind)
+        except ValueError as error:
+            raise HTTPException(422, f"not a message from a replica: {error}") from None
 
 
-def _reply(body: object) -> Response:
-    return Response(msgspec.msgpack.encode(body), media_type="application/vnd.msgpack")
+async def _events(request: Request) -> EventTable:
+    events: EventTable = await _body(request, EventTable)
+    return events
 
 
-async def _replica(log: str, service: Service) -> Replica:
-    for replica in service.replicas:
-        if replica.pipeline.log.name == log:
-            return replica
-    raise NotReady("the replicas' bindings differ; give them all the same config file")
+async def _partitions(request: Request) -> list[int]:
+    numbers: list[int] = await _body(request, list[int])
+    return numbers
 
 
-OfLog = Annotated[Replica, Depends(_replica)]
+Events = Annotated[EventTable, Depends(_events)]
+Partitions = Annotated[list[int], Depends(_partitions)]
 
 
-@router.post("/changes")
-async def changes(request: Request, service: Service, replica: OfLog) -> Response:
-    async with service.peer_intake.body(request) as body:
-        order = _decode(body, Order)
-    return _reply(await deliver(replica.pipeline, replica.ownership, order))
+@router.post("/check")
+async def check(events: Events, service: TheService) -> Response:
+    return Response(pack(await service.check_here(events)))
 
 
-@router.post("/admit")
-async def admit(request: Request, service: Service) -> Response:
-    async with service.intake.body(request) as body:
-        return _reply(await judge(service.replica, _decode(body, Application)))
-
-
-async def _homes(request: Request, service: Service) -> Homes:
-    async with service.peer_intake.body(request) as body:
-        return _decode(body, Homes)
+@router.post("/write")
+async def write(events: Events, service: TheService) -> Response:
+    return Response(pack(await service.write_here(events)))
 
 
 @router.post("/streams")
-async def streams(homes: Annotated[Homes, Depends(_homes)], replica: OfLog) -> Response:
-    return _reply(await replica.for_homes(homes, partial(streams_at_home, replica)))
+async def streams(numbers: Partitions, service: TheService) -> Response:
+    return Response(pack(await service.streams_here(numbers)))
 
 
 @router.post("/jobs")
-async def jobs(homes: Annotated[Homes, Depends(_homes)], service: Service) -> Response:
-    return _reply(await service.replica.for_homes(homes, partial(jobs_at_home, service)))
+async def jobs(numbers: Partitions, service: TheService) -> Response:
+    return Response(pack(await jobs_here(service, numbers)))
+
+
+@router.post("/marks")
+async def marks(
+    topic: str, generation: str, number: int, numbers: Partitions, service: TheService
+) -> Response:
+    return Response(pack(await service.marks_here(topic, generation, number, numbers)))
+
+
+@router.post("/ping")
+async def ping(numbers: Partitions, service: TheService) -> Response:
+    """Fails unless this replica is the owner that it is taken for."""
+    service.check_owns(numbers)
+    return Response(pack(True))

@@ -6,17 +6,24 @@ import msgspec
 from fastapi import APIRouter, HTTPException, Request, Response
 from starlette.convertors import PathConvertor, register_url_convertor
 
-from kcenter_service.errors import NotFound
-from kcenter_service.events.columns import EventList, Events
+from kcenter.partitioned import Point
+from kcenter_service.errors import BadEvent, NotFound
 from kcenter_service.events.schema import Event
-from kcenter_service.formats.json import read_body
+from kcenter_service.events.table import EventTable
+from kcenter_service.formats.decoder import decode_body, is_arrow
+from kcenter_service.http.intake import intake_of
 from kcenter_service.http.uploads import FILE_TYPES, Columns, FileColumns
-from kcenter_service.http.wiring import Service, StreamName, content, json_response
-from kcenter_service.streams.views import LivePoint, live_point
+from kcenter_service.http.wiring import StreamName, TheService, content, json_response
+from kcenter_service.streams.answers import LivePoint, live_point
+from kcenter_service.streams.stream import Stream
+
+_SMALL_BODY_BYTES = 100_000  # too small to be worth another thread
 
 
 class _AnyText(PathConvertor):
-    regex = r"[\s\S]+"  # an id may hold slashes and line breaks
+    """A path parameter for an id, which may hold slashes and line breaks."""
+
+    regex = r"[\s\S]+"
 
 
 register_url_convertor("text", _AnyText())
@@ -33,39 +40,54 @@ _EVENTS_BODY["content"] |= {
 
 
 class Accepted(msgspec.Struct):
-    """`accepted` counts every event of the request, including those that had expired."""
+    """What became of a request's events. `accepted` counts all of them, the others included.
+
+    An event is `stale` if its point has a later timestamp, and a delete or renewal is `unmatched`
+    if its id was not live.
+    """
 
     accepted: int
     expired_on_arrival: int
+    stale: int
+    unmatched: int
 
 
-def _read_file(body: bytes, columns: FileColumns) -> Events:
+def _read_file(body: bytes, stream: str, columns: FileColumns) -> EventTable:
     from kcenter_service.files import EventFile  # slow to import
 
     with columns.reading(body) as choice, EventFile(body, choice) as file:
-        return EventList([event for batch in file.batches() for event in batch.events])
+        tables = [batch.table(stream) for batch in file.batches()]
+    return EventTable.concat(tables) if tables else EventTable.blank(0)
 
 
 @router.post("", responses={200: content(Accepted)}, openapi_extra={"requestBody": _EVENTS_BODY})
 async def post_points(
     name: StreamName,
     request: Request,
-    service: Service,
+    service: TheService,
     columns: Columns,
 ) -> Response:
     """Write one event, an array, JSON Lines, Arrow or a file. Answers once durable and visible.
 
     One bad event fails the whole request, and nothing is written.
     """
-    async with service.intake.body(request) as body:
+    async with intake_of(request).body(request) as body:
         if not body or body.isspace():
             raise HTTPException(422, "the body is empty; send an event, or an array of them")
-        is_file = columns.is_file(request, body)
-        rows = await asyncio.to_thread(_read_file, body, columns) if is_file else None
-        count, expired, _ = await service.writes.publish(
-            name, lambda faults: read_body(body, faults) if rows is None else rows
-        )
-    return json_response(Accepted(count, expired))
+        if is_file := columns.is_file(request, body):
+            events = await asyncio.to_thread(_read_file, body, name, columns)
+        elif len(body) > _SMALL_BODY_BYTES or is_arrow(body):
+            events = await asyncio.to_thread(decode_body, body, name)
+        else:
+            events = decode_body(body, name)
+        try:
+            outcomes = await service.publish(events)
+        except BadEvent as error:
+            if not is_file and not is_arrow(body) and body[:99].lstrip()[:1] not in b"[{":
+                error.hint = "; send CSV as text/csv"
+            raise
+    counts = (outcomes[outcome] for outcome in ("expired_on_arrival", "stale", "unmatched"))
+    return json_response(Accepted(len(events), *counts))
 
 
 def _no_point(name: str, id: str) -> NotFound:
@@ -73,16 +95,19 @@ def _no_point(name: str, id: str) -> NotFound:
 
 
 @router.get("/{id:text}", responses={200: content(LivePoint)})
-async def get_point(name: StreamName, id: str, service: Service) -> Response:
-    point = await service.ask(name, lambda state: state.stream(name).point(id))
-    if point is None:
+async def get_point(name: StreamName, id: str, service: TheService) -> Response:
+    def find(stream: Stream) -> Point | None:
+        model = stream.full_model("look up one")
+        return None if model is None else model.get(id)
+
+    if (point := await service.ask(name, find)) is None:
         raise _no_point(name, id)
     return json_response(live_point(point))
 
 
 @router.delete("/{id:text}", status_code=204)
-async def delete_point(name: StreamName, id: str, service: Service) -> None:
-    await service.ask(name, lambda state: state.stream(name).full_model("remove one"))
-    published = await service.writes.publish(name, lambda _: EventList([Event(op="delete", id=id)]))
-    if not published.outcomes["deleted"]:
+async def delete_point(name: StreamName, id: str, service: TheService) -> None:
+    await service.ask(name, lambda stream: stream.full_model("remove one"))
+    outcomes = await service.publish(EventTable.from_events([Event(op="delete", id=id)], name))
+    if not outcomes["deleted"]:
         raise _no_point(name, id)

@@ -10,23 +10,12 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
 from kcenter_service.config.stream import explain
-from kcenter_service.errors import Backlog, BadEvent, Conflict, NotFound, NotReady
+from kcenter_service.errors import Backlog, BadEvent, Conflict, NotFound, NotReady, Problem
 from kcenter_service.log.base import LogUnavailable
 from kcenter_service.storage import StorageUnavailable
 
 MEDIA_TYPE = "application/problem+json"
 _STATUS = {NotFound: 404, Conflict: 409, Backlog: 429, NotReady: 503, StorageUnavailable: 503}
-
-
-class Problem(msgspec.Struct, omit_defaults=True):
-    """`row` (counted from 0), `field` and `reason` name the bad event of a request."""
-
-    title: str
-    status: int
-    detail: str
-    row: int | None = None
-    field: str | None = None
-    reason: str | None = None
 
 
 def problem(status: int, detail: str, *event: Any) -> Response:
@@ -38,8 +27,8 @@ def problem(status: int, detail: str, *event: Any) -> Response:
 async def respond(request: Request, error: Exception) -> Response:
     match error:
         case BadEvent():
-            hint = "; send CSV as text/csv" if error.row == 0 and "(byte 0)" in str(error) else ""
-            return problem(422, f"{error}{hint}. Nothing was written", error.row, *error.fault)
+            detail = f"{error}{error.hint}. Nothing was written"
+            return problem(422, detail, error.row, error.field, error.reason)
         case LogUnavailable():
             advice = "Some events may have been written; with explicit ids it is safe to retry"
             return problem(503, f"{error}. {advice}")

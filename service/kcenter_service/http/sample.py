@@ -8,13 +8,11 @@ import msgspec
 import numpy as np
 from fastapi import APIRouter, Query, Response
 
-from kcenter import DynamicKCenter
 from kcenter.arrays import Floats
-from kcenter.model import StreamingKCenter
-from kcenter.refine.sample import Sample
-from kcenter_service.http.answers import Centers, describe
-from kcenter_service.http.wiring import Service, StreamName, content, json_response
-from kcenter_service.streams.state import Answer, State
+from kcenter.partitioned import PartitionedKCenter, PartitionedModel, Sample
+from kcenter_service.http.wiring import StreamName, TheService, content, json_response
+from kcenter_service.streams.answers import Answer, Centers
+from kcenter_service.streams.stream import Stream
 
 router = APIRouter(prefix="/v1/streams/{name}", tags=["centers"])
 
@@ -24,7 +22,7 @@ _MOST_VALUES_COPIED = 2_000_000  # the copy holds up the writer
 
 
 class SampledPoint(msgspec.Struct):
-    """`slot` is that of the nearest centre."""
+    """A live point, with the slot of its nearest centre."""
 
     id: int | str
     coords: list[float]
@@ -42,7 +40,7 @@ class MemoryUse(msgspec.Struct):
 
 
 class StreamSample(msgspec.Struct):
-    """If `folded`, every `coords` has gone through the same random projection to 32 axes.
+    """What the page draws. If `folded`, all `coords` have gone through one projection to 32 axes.
 
     `points` is null for a compact stream, and `memory` until a stream's first point.
     """
@@ -53,7 +51,7 @@ class StreamSample(msgspec.Struct):
     memory: MemoryUse | None
 
 
-def _memory_use(model: StreamingKCenter) -> MemoryUse:
+def _memory_use(model: PartitionedModel) -> MemoryUse:
     stats = model.stats()
     return MemoryUse(stats.stored_points, stats.state_bytes, stats.levels, model.k, model.disorder)
 
@@ -92,25 +90,27 @@ def _points(sample: Sample | None) -> list[SampledPoint]:
 
 @router.get("/sample", responses={200: content(StreamSample)})
 async def get_sample(
-    name: StreamName, service: Service, limit: Annotated[int, Query(ge=1, le=10_000)] = 1_000
+    name: StreamName, service: TheService, limit: Annotated[int, Query(ge=1, le=10_000)] = 1_000
 ) -> Response:
     """What the live page draws. The sample goes by id, so it changes only as the points do.
 
     In many dimensions it may have fewer than `limit` points.
     """
 
-    def take(state: State) -> tuple[Answer, Sample | None, MemoryUse | None]:
-        answer, model, sample = state.answer(name), state.streams[name].model(), None
-        if isinstance(model, DynamicKCenter):
+    def take(stream: Stream) -> tuple[Answer, Sample | None, MemoryUse | None]:
+        answer = stream.answer()
+        model = stream.model
+        sample = None
+        if isinstance(model, PartitionedKCenter):
             sample = model.sample(min(limit, _affordable(answer.settings.dimension or 1)))
         return answer, sample, None if model is None else _memory_use(model)
 
     answer, sample, memory = await service.ask(name, take)
-    catching_up = service.replica_of(name).catching_up
+    catching_up = service.catching_up(name, answer)
 
     def body() -> StreamSample:
         return StreamSample(
-            answer=describe(_folded(answer), catching_up),
+            answer=_folded(answer).describe(catching_up),
             points=None if answer.settings.mode == "compact" else _points(sample),
             folded=(answer.settings.dimension or 0) > MOST_AXES,
             memory=memory,

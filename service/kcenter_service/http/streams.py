@@ -1,100 +1,87 @@
 """Routes for streams, their settings and their rejected events."""
 
 import json
-from functools import partial
+from typing import Annotated
 
 import msgspec
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel
 
-from kcenter_service.cluster.replica import Replica
 from kcenter_service.config.stream import StreamSettings
-from kcenter_service.events.faults import Rejection
-from kcenter_service.http.wiring import Service, StreamName, content, json_response
-from kcenter_service.streams.state import State
+from kcenter_service.http.intake import intake_of
+from kcenter_service.http.wiring import StreamName, TheService, content, json_response
+from kcenter_service.streams.rejections import Rejection
 
 router = APIRouter(prefix="/v1/streams", tags=["streams"])
 
 _SETTINGS_BODY = {"schema": StreamSettings.model_json_schema(), "example": {"k": 10, "ttl": 600}}
+_MOST_SETTINGS_BYTES = 2 << 20
 
 
 class StreamInfo(StreamSettings):
+    """A stream's settings and size. `suspended` says why it does not answer, if it does not."""
+
     name: str
     live_points: int | None
+    suspended: str | None
 
 
 class StreamList(BaseModel):
+    """All streams, by name."""
+
     streams: list[StreamInfo]
 
 
 class RejectedList(msgspec.Struct):
+    """A stream's latest rejections, the newest first."""
+
     rejected: list[Rejection]
 
 
-def _describe(state: State, name: str) -> StreamInfo:
-    stream = state.stream(name)
-    return StreamInfo(
-        name=name, live_points=stream.live_points, **stream.summary.settings.model_dump()
-    )
+@router.get("", response_model=StreamList)
+async def list_streams(service: TheService) -> Response:
+    return json_response({"streams": await service.list_streams()})
 
 
-async def streams_at_home(replica: Replica) -> list[str]:
-    """Each as JSON."""
-
-    def describe(state: State) -> list[str]:
-        homes = replica.ownership.homes
-        return [_describe(state, name).model_dump_json() for name in state.streams if name in homes]
-
-    return await replica.ask(None, describe)
-
-
-@router.get("")
-async def list_streams(service: Service) -> StreamList:
-    texts = []
-    for replica in service.replicas:
-        texts += await replica.from_every_home("streams", partial(streams_at_home, replica), str)
-    infos = map(StreamInfo.model_validate_json, texts)
-    return StreamList(streams=sorted(infos, key=lambda info: info.name))
-
-
-@router.get("/{name}")
-async def get_stream(name: StreamName, service: Service) -> StreamInfo:
-    return await service.ask(name, lambda state: _describe(state, name))
+@router.get("/{name}", response_model=StreamInfo)
+async def get_stream(name: StreamName, service: TheService) -> Response:
+    return json_response(await service.describe(name))
 
 
 @router.put(
     "/{name}",
+    response_model=StreamInfo,
     responses={201: {"model": StreamInfo}},
     openapi_extra={"requestBody": {"content": {"application/json": _SETTINGS_BODY}}},
 )
 async def put_stream(
-    name: StreamName, request: Request, response: Response, service: Service
-) -> StreamInfo:
+    name: StreamName,
+    request: Request,
+    service: TheService,
+    reset: Annotated[
+        bool, Query(description="Empty the stream, so any setting may change.")
+    ] = False,
+) -> Response:
     """Create a stream, or change the given settings and keep the others.
 
-    `mode`, `metric`, `dimension` and `clock` are fixed once the stream has had points, and so are a
-    compact stream's `k` and `epsilon`.
+    `mode`, `metric`, `dimension` and `clock` are fixed while the stream has live points, and so are
+    a compact stream's `k` and `epsilon`.
     """
-    async with service.intake.body(request) as body:
+    async with intake_of(request).body(request, _MOST_SETTINGS_BYTES) as body:
         StreamSettings.model_validate_json(body := body or b"{}", strict=True)
-    if await service.writes.configure(name, json.loads(body)):
-        response.status_code = 201
-    return await get_stream(name, service)
+    is_new = await service.configure(name, json.loads(body), reset)
+    response = await get_stream(name, service)
+    response.status_code = 201 if is_new else 200
+    return response
 
 
 @router.delete("/{name}", status_code=204)
-async def delete_stream(name: StreamName, service: Service) -> None:
-    """Forget a stream's points and settings. A later event creates it anew."""
-    await service.writes.delete(name)
+async def delete_stream(name: StreamName, service: TheService) -> None:
+    """Forget a stream's points, settings and backlog. A later event creates it anew."""
+    await service.delete(name)
 
 
 @router.get("/{name}/rejected", responses={200: content(RejectedList)})
-async def get_rejected(name: StreamName, service: Service) -> Response:
+async def get_rejected(name: StreamName, service: TheService) -> Response:
     """The latest 100, newest first. Those with no readable stream are listed under `default`."""
-
-    def latest(state: State) -> list[Rejection]:
-        if not (rejections := state.rejections.latest(name)):
-            state.stream(name)
-        return rejections
-
-    return json_response(RejectedList(await service.ask(name, latest)))
+    return json_response(RejectedList(await service.rejections(name)))

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from kcenter.arrays import AnyArray, Floats
-from kcenter_service.checkpoints.objects import OBJECT_COLUMNS, decode_objects, encode_objects
+from kcenter_service.packing import decode_objects, encode_objects, object_array
+
+_LABELS = ("ids", "groups")
 
 
 @dataclass
@@ -40,7 +42,7 @@ class Data:
 
     def to_bytes(self) -> bytes:
         members: dict[str, Any] = {
-            name: encode_objects(name, column) if name in OBJECT_COLUMNS else column
+            name: encode_objects(name, object_array(column)) if name in _LABELS else column
             for name, column in vars(self).items()
             if column is not None
         }
@@ -51,7 +53,7 @@ class Data:
     def from_bytes(cls, stored: bytes) -> "Data":
         with np.load(io.BytesIO(stored), allow_pickle=False) as members:
             columns: dict[str, Any] = {
-                name: decode_objects(name, column) if name in OBJECT_COLUMNS else column
+                name: decode_objects(name, column).tolist() if name in _LABELS else column
                 for name, column in members.items()
             }
         return cls(**columns)

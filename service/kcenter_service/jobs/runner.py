@@ -1,6 +1,6 @@
-"""The jobs that are at home on this replica: queues them, runs them and clears them away.
+"""The jobs that this replica owns: queues them, runs them and clears them away.
 
-Like a stream, a job has a home partition, by its id. So whoever takes a partition over takes its
+Like a stream, a job belongs to a partition, by its id. So whoever takes a partition over takes its
 jobs too, from the store.
 """
 
@@ -27,8 +27,8 @@ from kcenter_service.jobs.archive import (
 )
 from kcenter_service.jobs.attempt import Allowance, JobFailed, WorkerDied, attempt
 from kcenter_service.metrics import Metrics
+from kcenter_service.owner.ownership import Ownership
 from kcenter_service.storage import StorageUnavailable
-from kcenter_service.streams.ownership import Ownership
 
 MAX_ATTEMPTS = 3
 MAX_UNFINISHED = 100
@@ -41,12 +41,16 @@ logger = logging.getLogger(__name__)
 
 
 class JobLimits(NamedTuple):
+    """How many jobs run at once, what each may take, and how long an ended one is kept."""
+
     workers: int
     each: Allowance
     kept_s: float
 
 
 class Runner:
+    """The queue of this replica's jobs, which runs each in a worker process."""
+
     def __init__(
         self,
         archive: Archive,
@@ -69,19 +73,21 @@ class Runner:
         return "running" if job.id in self._running else "queued"
 
     def _check(self, id: str | None = None) -> None:
-        self._ownership.check([])
-        if self._scanned_for != self._ownership.assignment:
+        self._ownership.check_assigned()
+        if self._scanned_for != self._ownership.reassigned.next:
             raise NotReady("the jobs have not been read from the store yet")
-        if id is not None and id not in self._ownership.homes:
+        if id is not None and not self._ownership.owns(id):
             raise NotReady("the job has moved to another replica")
 
-    async def all(self) -> list[Job]:
+    def of_partitions(self, numbers: list[int]) -> list[Job]:
         self._check()
-        return list(self._jobs.values())
+        return [
+            job for id, job in self._jobs.items() if self._ownership.partition_of(id) in numbers
+        ]
 
     async def find(self, id: str) -> Job:
         self._check(id)
-        if id not in self._jobs:  # its earlier home may have stored it since the last scan
+        if id not in self._jobs:  # its earlier owner may have stored it since the last scan
             await self._load(id, (await self.archive.files(id)).get(id, []))
         if id not in self._jobs:
             raise NotFound(f"there is no job {id}; a finished one is cleared after job_ttl")
@@ -94,13 +100,13 @@ class Runner:
             raise Backlog(f"{MAX_KEPT} jobs are kept already; delete some, or lower job_ttl")
 
     async def add(self, request: Request, data: bytes) -> Job:
-        """Returns once the job is durable. Without a partition here, its home will find it."""
-        homes = self._ownership.homes
-        while (id := new_id(request.created_at)) not in homes and homes.partitions:
-            pass
+        """Returns once the job is durable. Without a partition here, its owner will find it."""
+        id = new_id(request.created_at)
+        while self._ownership.owned and not self._ownership.owns(id):
+            id = new_id(request.created_at)
         await self.archive.add(job := Job(id, request), data)
         self._wake.set()
-        return self._jobs.setdefault(id, job) if id in self._ownership.homes else job
+        return self._jobs.setdefault(id, job) if self._ownership.owns(id) else job
 
     async def cancel_or_remove(self, job: Job) -> None:
         if job.outcome is not None:
@@ -130,8 +136,8 @@ class Runner:
             await self._stop(list(self._running))
 
     async def _tend(self) -> None:
-        self._ownership.check([])
-        reassigned = self._scanned_for != self._ownership.assignment
+        self._ownership.check_assigned()
+        reassigned = self._scanned_for != self._ownership.reassigned.next
         if reassigned or time.monotonic() - self._scanned_at > _RESCAN_S:
             await self._scan(reassigned)
         for job in list(self._jobs.values()):
@@ -144,12 +150,13 @@ class Runner:
             self._running[job.id] = asyncio.create_task(self._run(job))
 
     async def _scan(self, reassigned: bool) -> None:
-        assignment, homes = self._ownership.assignment, self._ownership.homes
+        assignment = self._ownership.reassigned.next
+        owns = self._ownership.owns
         if reassigned:  # another replica may have had any of them meanwhile
-            await self._stop([id for id in self._running if id not in homes])
+            await self._stop([id for id in self._running if not owns(id)])
             self._jobs = {id: job for id, job in self._jobs.items() if id in self._running}
         for id, names in (await self.archive.files()).items():
-            if re.fullmatch(ID_PATTERN, id) and id in homes and id not in self._jobs:
+            if re.fullmatch(ID_PATTERN, id) and owns(id) and id not in self._jobs:
                 await self._load(id, names)
         self._scanned_for, self._scanned_at = assignment, time.monotonic()
 

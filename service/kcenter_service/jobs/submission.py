@@ -11,7 +11,7 @@ import numpy as np
 from kcenter.arrays import AnyArray
 from kcenter_service.config.columns import ColumnChoice
 from kcenter_service.config.limits import MAX_DIMENSION
-from kcenter_service.events.control import StreamName
+from kcenter_service.events.records import StreamName
 from kcenter_service.jobs.data import Data
 from kcenter_service.jobs.fair import Fair
 from kcenter_service.jobs.kernel import Kernel

@@ -1,1 +1,1 @@
-"""The ordered, durable logs that feed the service: Kafka, or SQLite when there is no broker."""
+"""Ordered, durable logs: Kafka's topics, and SQLite for the stream log when there is no broker."""

@@ -1,4 +1,4 @@
-"""What the pipeline needs from a log."""
+"""What the service needs from the stream log, whether that is a Kafka topic or a SQLite file."""
 
 import hashlib
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ class LogBroken(Exception):
 
 
 class Record(Protocol):
-    """Named as in aiokafka, so that its records pass through without a copy."""
+    """A record that was read. Named as in aiokafka, so that its records need no copy."""
 
     @property
     def offset(self) -> int: ...
@@ -34,34 +34,73 @@ class Record(Protocol):
 
 
 class Batch(NamedTuple):
+    """All the records of one partition from the offset `start` up to `stop`.
+
+    There may be fewer records than offsets, since transaction markers take offsets too.
+    """
+
     partition: int
     records: Sequence[Record]
-    next_offset: int  # may be past the last record: transaction markers take offsets too
-    producer_timed: bool = False  # the records' times come from many clocks, not the log's own
-    checked: bool = False  # only this service can have written them
-    next_timestamp: int | None = None  # of the record at `next_offset`, if it has been seen
+    start: int
+    stop: int
+    producer_timed: bool = False  # the records' times come from many clocks, not the broker's
 
 
 class Outgoing(NamedTuple):
-    partition: int | None  # None leaves the choice to the log
+    """A record to append. With no partition, Kafka chooses one by the key."""
+
+    partition: int | None
     value: bytes | None
     headers: Headers = ()
     key: bytes | None = None
 
+    @property
+    def size(self) -> int:
+        return len(self.value or b"")
 
-class Mark(NamedTuple):
+
+class Digest(NamedTuple):
     """Recognises a record again, so that a log that was replaced cannot pass for the old one."""
 
     offset: int
-    digest: str
+    hash: str
 
     @classmethod
-    def of(cls, record: Record) -> "Mark":
+    def of(cls, record: Record) -> "Digest":
         content = b"%d %b %b" % (record.timestamp, record.key or b"", (record.value or b"")[:4096])
         return cls(record.offset, hashlib.sha256(content).hexdigest()[:32])
 
 
-class Owner(Protocol):
+class Readable(Protocol):
+    """A log that can be read at any offset, apart from its usual reader."""
+
+    async def extent(self, partition: int, /) -> range:
+        """The offsets that the log still holds."""
+
+    async def fetch(self, partition: int, offset: int, /) -> Batch:
+        """Some records from an offset within the extent. It always moves on."""
+
+
+async def is_same_log(
+    log: Readable, partition: int, offset: int, last: Digest | None, compacted: bool = False
+) -> bool:
+    """Whether the log is the one that was read up to `offset`, as far as it can still show.
+
+    A topic that is made again gives its reader no error once it has regrown, so we look for a
+    record that we know. In a topic that may be `compacted`, that one need not be there any more.
+    """
+    extent = await log.extent(partition)
+    if offset > extent.stop:
+        return False
+    if last is None or last.offset not in extent:
+        return True
+    found = (await log.fetch(partition, last.offset)).records
+    if not found or found[0].offset > last.offset:
+        return compacted
+    return Digest.of(found[0]) == last
+
+
+class Listener(Protocol):
     """Hears which partitions are this replica's. None is read until it is resumed."""
 
     def assigned(self, partitions: set[int]) -> None: ...
@@ -73,15 +112,17 @@ class Owner(Protocol):
         """The log no longer has the partition's next record, and has paused it."""
 
 
-class Log(Protocol):
-    name: str  # in the store, and among replicas
-    topic: str
-    max_record_bytes: int
-    shared: bool  # with other replicas, and with producers that are not this service
+class StreamLog(Readable, Protocol):
+    """The log of all changes to streams, partitioned by stream name and shared out to owners."""
+
+    name: str  # in the store and in metrics
+    shared: bool  # with other replicas
+    first_offset: int  # any records before it were written by a release before 0.3
+    # For this replica's partitions, how far their rejected events have been copied.
+    copied: dict[int, int]
 
     @property
-    def partitions(self) -> list[int]:
-        """All of them, whoever owns them."""
+    def max_record_bytes(self) -> int: ...
 
     @property
     def end_offsets(self) -> dict[int, int]:
@@ -89,7 +130,7 @@ class Log(Protocol):
 
     @property
     def reachable(self) -> bool:
-        """Whether the log has been heard from lately, so that `end_offsets` can be trusted."""
+        """Whether the log has been heard from lately."""
 
     @property
     def may_answer(self) -> bool:
@@ -99,20 +140,16 @@ class Log(Protocol):
 
     async def close(self) -> None: ...
 
-    async def serve(self, owner: Owner) -> None:
+    async def partition_count(self) -> int: ...
+
+    async def serve(self, listener: Listener) -> None:
         """Take part in sharing out the partitions, until cancelled."""
+
+    async def confirmed(self) -> None:
+        """Returns once the latest assignment is known to be this replica's."""
 
     async def owners(self) -> dict[int, str]:
         """The URL of each partition's latest known owner."""
-
-    async def extent(self, partition: int, /) -> range:
-        """The offsets that the log still holds."""
-
-    def was_read(self, partition: int) -> bool:
-        """By any replica, ever. Known once the extent is."""
-
-    async def record_at(self, partition: int, offset: int, /) -> Record:
-        """The first record from an offset within the extent."""
 
     def resume(self, partition: int, offset: int) -> None: ...
 
@@ -123,12 +160,6 @@ class Log(Protocol):
 
     async def append(self, records: Sequence[Outgoing]) -> dict[int, int]:
         """Returns once they are durable, with the offset after them in each partition."""
-
-    async def set_aside(self, batch: Batch, rejected: Sequence[tuple[int, Outgoing]]) -> None:
-        """Called for every applied batch, with the offset and a copy of each rejected event."""
-
-    async def flush_rejected(self) -> None:
-        """Returns once all that were set aside are durable."""
 
     async def trim(self, partition: int, before: int) -> None:
         """No checkpoint needs the records before this offset."""

@@ -1,184 +1,172 @@
-"""A Kafka topic as the log, shared with other replicas through the consumer group.
+"""The stream log as a Kafka topic, whose partitions the replicas share through a consumer group.
 
-The group's committed offsets never decide where to read: a partition stays paused until its owner
-has a state for it, and resumes where that state ends.
+Each owner keeps committing its partitions, with its URL as the metadata. That tells the others
+where to ask, and it is also the owner's lease: the broker refuses a member that has lost its place,
+and nobody else can have a partition within a session's timeout of a commit that it accepted.
 """
 
 import asyncio
-import contextlib
+import logging
+import math
+import time
 from collections.abc import Sequence
 
-from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
+from aiokafka.errors import KafkaError
 
-from kcenter_service.log.base import (
-    HANDOVER_S,
-    Batch,
-    LogUnavailable,
-    Outgoing,
-    Owner,
-    Record,
-)
-from kcenter_service.log.kafka_access import stop_client
-from kcenter_service.log.kafka_fetch import Fetcher, unreadable
-from kcenter_service.log.kafka_group import Group, Membership
-from kcenter_service.log.kafka_rejected import RejectedCopies
-from kcenter_service.log.kafka_writer import KafkaWriter
+from kcenter_service.log.base import Batch, Listener, LogUnavailable, Outgoing
+from kcenter_service.log.cluster import KEEP_FOR_EVER, LOG_CONFIG, Cluster, Commit
+from kcenter_service.log.reader import GroupReader
+from kcenter_service.waiting import wait_for_event
 
-_PROBE_TIMEOUT_S = 10
-_SURVEY_INTERVAL_S = 1
+_RETRY_S = 0.1
+
+logger = logging.getLogger(__name__)
 
 
-class KafkaLog(ConsumerRebalanceListener):  # type: ignore[misc]
+def stream_log_name(events_topic: str) -> str:
+    return f"{events_topic}.streams"
+
+
+async def ensure_log_topic(cluster: Cluster, name: str, partitions: int) -> None:
+    """Create the events topic or the stream log, or warn if it is there with unsafe settings."""
+    await cluster.ensure_topic(name, partitions, LOG_CONFIG | KEEP_FOR_EVER)
+    config = await cluster.config(name)
+    for setting, wanted in LOG_CONFIG.items():
+        if (value := config.get(setting, wanted)) != wanted:
+            logger.warning("topic %s has %s=%s; set it to %s", name, setting, value, wanted)
+
+
+class KafkaLog:
+    """The `StreamLog` on Kafka. Its group is `<topic>:owners`."""
+
     shared = True
+    first_offset = 0
 
-    def __init__(self, writer: KafkaWriter, membership: Membership, name: str) -> None:
-        self.name, self.topic = name, membership.topic
-        self._writer, self._membership = writer, membership
-        self._resources = contextlib.AsyncExitStack()
-        self._probing = asyncio.Lock()
-        self.partitions: list[int] = []
-        self.end_offsets: dict[int, int] = {}
+    def __init__(self, cluster: Cluster, events_topic: str, url: str, session_s: float) -> None:
+        self.name = stream_log_name(events_topic)
+        self.copied: dict[int, int] = {}
+        self._cluster = cluster
+        self._url = url
+        self._session_s = session_s
+        self._topic = cluster.topic(self.name)
+        self._reader = GroupReader(cluster, self.name, f"{events_topic}:owners", session_s)
+        self._assigned: set[int] = set()
+        self._reassigned = asyncio.Event()
+        self._confirmed = asyncio.Event()
+        self._confirmed_at = -math.inf
+        self._broker_silent = False
 
     async def open(self) -> None:
-        access, session_s = self._writer.access, self._membership.session_s
-        options = access.options | {
-            "enable_auto_commit": False,
-            "auto_offset_reset": "none",
-            "isolation_level": "read_committed",
-            # A fetch that waits on idle partitions holds up the next one for the busy.
-            "fetch_max_wait_ms": 100,
-        }
-        async with contextlib.AsyncExitStack() as resources:
-            await self._writer.open()
-            resources.push_async_callback(self._writer.close)
-            if self.topic != self._writer.topic:
-                await self._writer.check_exists(self.topic)
-            self._consumer = AIOKafkaConsumer(
-                group_id=self._membership.group,
-                session_timeout_ms=int(session_s * 1000),
-                heartbeat_interval_ms=int(session_s * 100),
-                rebalance_timeout_ms=int((HANDOVER_S + session_s) * 1000),
-                max_partition_fetch_bytes=4 << 20,  # several Arrow records at a time
-                **options,
-            )
-            # It looks at single records. The broker sends a first batch whole, whatever the limit.
-            self._probe = AIOKafkaConsumer(max_partition_fetch_bytes=1024, **options)
-            for client in (self._probe, self._consumer):
-                resources.push_async_callback(stop_client, client)
-                with access.reaching():
-                    await client.start()
-            self.max_record_bytes = self._writer.max_record_bytes
-            self._fetcher = Fetcher(self._consumer, self.topic)
-            self._group = Group(self._consumer, self._writer, self._membership)
-            self._rejected = RejectedCopies(self._writer, self._group)
-            self.partitions = await self._writer.partitions(self.topic)
-            resources.push_async_callback(self._group.commit)
-            self._resources = resources.pop_all()
+        self._producer = self._cluster.producer()
+        await self._producer.read_size_limit(self.name)
+        await self._reader.open()
 
     async def close(self) -> None:
-        await self._resources.aclose()
+        await self._renew_lease()
 
-    async def serve(self, owner: Owner) -> None:
-        self._owner = owner
-        self._consumer.subscribe([self.topic], listener=self)
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._group.keep_confirming())
-            tasks.create_task(self._rejected.keep_flushing())
-            tasks.create_task(self._keep_surveying())
+    @property
+    def max_record_bytes(self) -> int:
+        return self._producer.size_limit(self.name)
 
-    async def on_partitions_revoked(self, revoked: set[TopicPartition]) -> None:
-        self._fetcher.stop_all()
-        await self._owner.revoked()
-        await self._group.commit()
-        self._group.assign(set())
+    async def partition_count(self) -> int:
+        return await self._topic.partition_count()
 
-    def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
-        """It must not await: records would flow meanwhile, and heartbeats would not."""
-        numbers = {partition.partition for partition in assigned}
-        self._fetcher.stop_all()
-        self._group.assign(numbers)
-        self._learn_of(*numbers, *self._consumer.partitions_for_topic(self.topic) or ())
-        self.end_offsets = {}
-        self._owner.assigned(numbers)
+    # The group and the lease.
 
-    def _learn_of(self, *partitions: int) -> None:
-        self.partitions = list(range(max([*self.partitions, *partitions]) + 1))
-
-    async def _keep_surveying(self) -> None:
-        """Fetches say nothing of added partitions, nor of how far a paused one has grown."""
+    async def serve(self, listener: Listener) -> None:
+        self._listener = listener
+        self._reader.join(self)
         while True:
-            await asyncio.sleep(_SURVEY_INTERVAL_S)
-            with contextlib.suppress(LogUnavailable), self._writer.access.reaching():
-                async with asyncio.timeout(_PROBE_TIMEOUT_S):
-                    self._learn_of(*await self._writer.partitions(self.topic))
-                    owned = [TopicPartition(self.topic, number) for number in self.end_offsets]
-                    ends = await self._probe.end_offsets(owned)
-                self._note_ends({partition.partition: end for partition, end in ends.items()})
+            self._reassigned.clear()
+            renewed = await self._renew_lease()
+            await wait_for_event(self._reassigned, self._session_s / 8 if renewed else _RETRY_S)
 
-    def _note_ends(self, ends: dict[int, int]) -> None:
-        for number in ends.keys() & self.end_offsets.keys():
-            self.end_offsets[number] = max(self.end_offsets[number], ends[number])
+    def assigned(self, partitions: set[int]) -> None:
+        self._begin_lease(partitions)
+        self._listener.assigned(partitions)
+
+    async def revoked(self) -> None:
+        await self._listener.revoked()
+        await self._renew_lease()
+        self._begin_lease(set())
+
+    def lost_place(self, partition: int) -> None:
+        self._listener.lost_place(partition)
+
+    def _begin_lease(self, partitions: set[int]) -> None:
+        self._assigned = partitions
+        self.copied = {}
+        self._confirmed_at = -math.inf
+        self._broker_silent = False
+        self._confirmed.clear()
+        self._reassigned.set()
+
+    async def _renew_lease(self) -> bool:
+        assigned = self._assigned
+        started = time.monotonic()
+        patience = self._session_s / 3
+        try:
+            async with asyncio.timeout(patience):
+                if assigned and not self.copied:
+                    commits = await self._cluster.committed(self._reader.group, self.name)
+                    if assigned is self._assigned:
+                        self.copied = {p: max(0, commits.get(p, (0,))[0]) for p in assigned}
+                await self._reader.commit(
+                    {p: Commit(at, self._url) for p, at in self.copied.items()}
+                )
+        except TimeoutError:
+            # A process that was frozen also finds its time up, but by far more.
+            self._broker_silent = time.monotonic() - started < 1.5 * patience
+            return False
+        except (KafkaError, LogUnavailable):
+            self._broker_silent = False
+            return False
+        if assigned is self._assigned:
+            self._confirmed_at = started
+            self._broker_silent = False
+            self._confirmed.set()
+        return True
+
+    async def confirmed(self) -> None:
+        await self._confirmed.wait()
 
     @property
     def reachable(self) -> bool:
-        return self._group.current
+        return not self._assigned or time.monotonic() - self._confirmed_at < self._session_s
 
     @property
     def may_answer(self) -> bool:
-        return self._group.current or self._group.alone_in_an_outage(self.partitions)
+        """Also if it had every partition, and the broker has not refused it but fallen silent."""
+        alone = len(self._assigned) >= self._reader.partition_count
+        return self.reachable or (alone and self._broker_silent)
 
     async def owners(self) -> dict[int, str]:
-        return {partition: url for partition, (_, url) in (await self._group.committed()).items()}
+        commits = await self._cluster.committed(self._reader.group, self.name)
+        return {partition: commit.metadata for partition, commit in commits.items()}
 
-    async def extent(self, number: int) -> range:
-        await self._group.confirmed.wait()
-        partition = TopicPartition(self.topic, number)
-        with self._writer.access.reaching():
-            async with asyncio.timeout(_PROBE_TIMEOUT_S):
-                start = (await self._probe.beginning_offsets([partition]))[partition]
-                end = (await self._probe.end_offsets([partition]))[partition]
-        self.end_offsets[number] = end
-        self._group.offsets[number] = min(self._group.offsets.get(number, 0), end)
-        return range(start, end)
+    # Records.
 
-    def was_read(self, partition: int) -> bool:
-        return self._group.offsets[partition] > 0
+    @property
+    def end_offsets(self) -> dict[int, int]:
+        return self._reader.end_offsets
 
-    async def record_at(self, number: int, offset: int) -> Record:
-        partition = TopicPartition(self.topic, number)
-        async with self._probing:
-            self._probe.assign([partition])
-            self._probe.seek(partition, offset)
-            try:
-                with self._writer.access.reaching():
-                    async with asyncio.timeout(_PROBE_TIMEOUT_S):
-                        try:
-                            record: Record = await self._probe.getone(partition)
-                        except UnicodeDecodeError:
-                            record = unreadable(partition, offset)
-            finally:
-                self._probe.pause(partition)
-        return record
+    async def extent(self, partition: int) -> range:
+        return await self._topic.extent(partition)
+
+    async def fetch(self, partition: int, offset: int) -> Batch:
+        return await self._topic.fetch(partition, offset)
 
     def resume(self, partition: int, offset: int) -> None:
-        self._fetcher.resume(partition, offset)
+        self._reader.resume(partition, offset)
 
     def pause(self, partition: int) -> None:
-        self._fetcher.stop(partition)
+        self._reader.pause(partition)
 
     async def read(self) -> list[Batch]:
-        batches = await self._fetcher.read(self._owner.lost_place)
-        self._note_ends(self._fetcher.known_ends())
-        return batches
+        return await self._reader.read(wait_s=1)
 
     async def append(self, records: Sequence[Outgoing]) -> dict[int, int]:
-        return await self._writer.send(self.topic, records)
-
-    async def set_aside(self, batch: Batch, rejected: Sequence[tuple[int, Outgoing]]) -> None:
-        await self._rejected.add(batch, rejected)
-
-    async def flush_rejected(self) -> None:
-        await self._rejected.flush()
+        return await self._producer.send(self.name, records)
 
     async def trim(self, partition: int, before: int) -> None:
-        """The topic's retention is the operator's to set."""
+        await self._cluster.delete_records(self.name, partition, before)

@@ -1,4 +1,4 @@
-"""The embedded log: one SQLite table, one row per request, one partition."""
+"""The embedded log: one SQLite table, a row for each record, and one partition."""
 
 import asyncio
 import contextlib
@@ -13,26 +13,28 @@ import msgspec
 from kcenter_service.log.base import (
     Batch,
     Headers,
+    Listener,
     LogBroken,
     LogUnavailable,
     Outgoing,
-    Owner,
-    Record,
 )
+from kcenter_service.waiting import wait_for_event
 
-FORMAT_VERSION = 2  # as version 1, but its first records may have been trimmed
+FORMAT_VERSION = 3
 _FIRST_OFFSET = 1
 _TRIM_BYTES = 4 << 20  # at a time, because appends wait meanwhile
 _BATCH_BYTES = 2 << 20
+# This also upgrades versions 1 and 2. Their records stay, and `first_offset` says where they end.
 _SCHEMA = f"""
 BEGIN;
-CREATE TABLE records (
+CREATE TABLE IF NOT EXISTS records (
     offset INTEGER PRIMARY KEY AUTOINCREMENT,
     time_ms INTEGER NOT NULL,
     key BLOB,
     value BLOB,
     headers BLOB NOT NULL
 );
+CREATE TABLE upgrade AS SELECT coalesce(max(offset) + 1, 0) AS first_offset FROM records;
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
@@ -41,6 +43,8 @@ Result = TypeVar("Result")
 
 
 class _Row(NamedTuple):
+    """A `Record` of the embedded log."""
+
     offset: int
     timestamp: int
     key: bytes | None
@@ -49,8 +53,10 @@ class _Row(NamedTuple):
 
 
 class SqliteLog:
-    max_record_bytes = 900 << 20  # SQLite's own limit is 1e9
-    name = topic = "embedded"
+    """The `StreamLog` of a service with no broker. One process at a time holds its file."""
+
+    name = "embedded.streams"
+    max_record_bytes = _BATCH_BYTES
     shared = False
     reachable = may_answer = True
 
@@ -61,7 +67,8 @@ class SqliteLog:
         self._appended = asyncio.Event()
         self._next_offset = self._end_offset = 0
         self._paused = True
-        self.partitions = [0]
+        self.first_offset = 0
+        self.copied: dict[int, int] = {}
         self._latest: list[_Row] = []  # a reader that keeps up need not ask the database
 
     @property
@@ -93,12 +100,11 @@ class SqliteLog:
                 "PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST; BEGIN EXCLUSIVE; COMMIT;"
             )
             (version,) = db.execute("PRAGMA user_version").fetchone()
-            if version == 0:
-                db.executescript(_SCHEMA)
-            elif version == 1:
-                db.executescript(f"PRAGMA user_version = {FORMAT_VERSION}")
-            elif version != FORMAT_VERSION:
+            if version > FORMAT_VERSION:
                 raise LogBroken(f"{self._path} has format {version}; upgrade kcenter to read it")
+            if version < FORMAT_VERSION:
+                db.executescript(_SCHEMA)
+            (self.first_offset,) = db.execute("SELECT first_offset FROM upgrade").fetchone()
             (self._end_offset,) = db.execute(
                 "SELECT coalesce(max(offset) + 1, 0) FROM records"
             ).fetchone()
@@ -108,9 +114,15 @@ class SqliteLog:
         await self._run(self._db.close)
         self._thread.shutdown()
 
-    async def serve(self, owner: Owner) -> None:
-        owner.assigned({0})
+    async def partition_count(self) -> int:
+        return 1
+
+    async def serve(self, listener: Listener) -> None:
+        listener.assigned({0})
         await asyncio.Future()
+
+    async def confirmed(self) -> None:
+        """The lock on the file is the lease."""
 
     async def owners(self) -> dict[int, str]:
         return {}
@@ -120,14 +132,15 @@ class SqliteLog:
         trimmed = first and first[0].offset > _FIRST_OFFSET
         return range(first[0].offset if trimmed else 0, self._end_offset)
 
-    def was_read(self, partition: int) -> bool:
-        return True
-
-    async def record_at(self, partition: int, offset: int) -> Record:
-        return (await self._run(lambda: self._select(offset, most_bytes=0)))[0]
+    async def fetch(self, partition: int, offset: int) -> Batch:
+        rows = await self._run(lambda: self._select(offset, _BATCH_BYTES))
+        if not rows or rows[0].offset > max(offset, _FIRST_OFFSET):
+            raise LogUnavailable(f"the embedded log has no record at offset {offset}")
+        return Batch(0, rows, offset, rows[-1].offset + 1)
 
     def resume(self, partition: int, offset: int) -> None:
-        self._next_offset, self._paused = offset, False
+        self._next_offset = offset
+        self._paused = False
         self._appended.set()
 
     def pause(self, partition: int) -> None:
@@ -136,16 +149,18 @@ class SqliteLog:
     async def read(self) -> list[Batch]:
         if self._paused or self._next_offset >= self._end_offset:
             self._appended.clear()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(0.25):
-                    await self._appended.wait()
+            await wait_for_event(self._appended, 1)
         if self._paused or self._next_offset >= self._end_offset:
             return []
+        start = self._next_offset
         rows, self._latest = self._latest, []
-        if not rows or rows[0].offset != self._next_offset:
-            rows = await self._run(lambda: self._select(self._next_offset, _BATCH_BYTES))
-        self._next_offset = rows[-1].offset + 1
-        return [Batch(0, rows, self._next_offset, checked=True)]
+        if rows and rows[0].offset == start:
+            batch = Batch(0, rows, start, rows[-1].offset + 1)
+        else:
+            batch = await self.fetch(0, start)
+        if self._next_offset == start:  # unless it has been resumed elsewhere meanwhile
+            self._next_offset = batch.stop
+        return [batch]
 
     def _select(self, start: int, most_bytes: int) -> list[_Row]:
         rows, size = [], 0
@@ -176,12 +191,6 @@ class SqliteLog:
                 rows.append(_Row(cursor.lastrowid or 0, time_ms, key, value, headers))
         self._end_offset = rows[-1].offset + 1
         return rows
-
-    async def set_aside(self, batch: Batch, rejected: Sequence[tuple[int, Outgoing]]) -> None:
-        """Only requests write to this log, and each learns of its own rejections."""
-
-    async def flush_rejected(self) -> None:
-        """None were set aside."""
 
     async def trim(self, partition: int, before: int) -> None:
         try:

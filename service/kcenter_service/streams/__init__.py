@@ -1,1 +1,1 @@
-"""The state that the log builds, and the pipeline that keeps it up to date."""
+"""The streams of a partition, and how the stream log's records change them."""

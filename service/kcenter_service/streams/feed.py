@@ -2,21 +2,21 @@
 
 import secrets
 import time
-from collections import deque
-from functools import partial
-from itertools import islice
+from typing import Annotated
 
 import msgspec
 
 from kcenter import Solution
-from kcenter_service.checkpoints.image import Seats
-from kcenter_service.streams.views import Center, centers_of
+from kcenter_service.streams.answers import Center, center_in
 
 KEPT_CHANGES = 1_000
+KEPT_BYTES = 1 << 20
+_BYTES_PER_CHANGE = 50  # beside its text
+_NO_CENTERS = Solution.empty(0)
 
 
 class Change(msgspec.Struct):
-    """`center` is null if the slot is now vacant, and `previous_id` if it was."""
+    """One slot's change. `center` is null if the slot is now vacant, `previous_id` if it was."""
 
     slot: int
     reason: str
@@ -26,47 +26,76 @@ class Change(msgspec.Struct):
     as_of: float
 
 
-class Feed:
-    """Slots and sequence numbers mean something only within one `epoch`."""
+class SlotCenters(msgspec.Struct):
+    """The centres' ids by slot, which a restored stream goes on from as far as they are live."""
 
-    def __init__(self, restored: Seats | None = None) -> None:
+    epoch: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{1,32}\Z")]
+    centers: dict[int, int | str]
+
+
+class Feed:
+    """Compares each answer with the one before. Its numbers mean something within one `epoch`."""
+
+    def __init__(self, restored: SlotCenters | None = None) -> None:
         self.epoch = secrets.token_hex(6) if restored is None else restored.epoch
         # Of the latest change. After a restore it is beyond any that the epoch may have reached.
         self.sequence = 0 if restored is None else time.time_ns() // 1000
         self._restored = restored
-        self._changes: deque[Change] = deque(maxlen=KEPT_CHANGES)
-        self._latest = Solution.empty(0)
+        self._changes: list[bytes] = []  # as JSON
+        self._kept_bytes = 0
+        self._latest = _NO_CENTERS
 
     @property
-    def seats(self) -> Seats:
-        slots, ids = self._latest.slots.tolist(), self._latest.ids.tolist()
-        return self._restored or Seats(self.epoch, dict(zip(slots, ids, strict=True)))
+    def nbytes(self) -> int:
+        latest = self._latest.centers.nbytes + self._latest.outlier_points.nbytes
+        return latest + self._kept_bytes + _BYTES_PER_CHANGE * len(self._changes)
+
+    @property
+    def slot_centers(self) -> SlotCenters:
+        centers = zip(self._latest.slots.tolist(), map(str, self._latest.ids.tolist()), strict=True)
+        return self._restored or SlotCenters(self.epoch, dict(centers))
 
     def record(self, solution: Solution, k: int, now: float) -> None:
-        old, self._latest, self._restored = self._latest, solution, None
+        old = self._latest
+        self._latest = solution
+        self._restored = None
         old_rows = {slot: row for row, slot in enumerate(old.slots.tolist())}
-        changes, change = [], partial(Change, radius=solution.radius, as_of=now)
+        changed: list[tuple[int, str, int | None, int | None]] = []  # with the old and new rows
         for row, slot in enumerate(solution.slots.tolist()):
-            was = old_rows.pop(slot, None)
-            previous_id = None if was is None else old.ids.item(was)
-            if (
-                was is None
-                or str(previous_id) != str(solution.ids.item(row))
+            if (was := old_rows.pop(slot, None)) is None:
+                changed.append((slot, "opened", None, row))
+            elif (
+                str(old.ids.item(was)) != str(solution.ids.item(row))
                 or old.centers[was].tobytes() != solution.centers[row].tobytes()
             ):
-                reason = "opened" if was is None else solution.reasons[row]
-                changes.append(change(slot, reason, previous_id, centers_of(solution, [row])[0]))
+                changed.append((slot, solution.reasons[row], was, row))
         for slot, was in old_rows.items():
-            reason = (
-                "expired" if old.expires_at[was] <= now else "removed" if slot < k else "closed"
-            )
-            changes.append(change(slot, reason, old.ids.item(was), None))
-        self._changes.extend(changes)
-        self.sequence += len(changes)
+            gone = "removed" if slot < k else "closed"
+            changed.append((slot, "expired" if old.expires_at[was] <= now else gone, was, None))
+        self.sequence += len(changed)
 
-    def after(self, sequence: int) -> list[Change] | None:
-        """None if they are not all kept."""
+        texts: list[bytes] = []  # the latest first, and only as many as can be kept
+        size = 0
+        for slot, reason, old_row, new_row in reversed(changed[-KEPT_CHANGES:]):
+            if size > KEPT_BYTES:
+                break
+            previous_id = None if old_row is None else old.ids.item(old_row)
+            center = None if new_row is None else center_in(solution, new_row)
+            texts.append(one_line(Change(slot, reason, previous_id, center, solution.radius, now)))
+            size += len(texts[-1])
+        self._changes += reversed(texts)
+        self._kept_bytes += size
+        while len(self._changes) > KEPT_CHANGES or self._kept_bytes > KEPT_BYTES:
+            self._kept_bytes -= len(self._changes.pop(0))
+
+    def after(self, sequence: int) -> list[bytes] | None:
+        """Each as JSON. None if they are not all kept."""
         count = self.sequence - sequence
         if not 0 <= count <= len(self._changes):
             return None
-        return list(islice(self._changes, len(self._changes) - count, None))
+        return self._changes[len(self._changes) - count :]
+
+
+def one_line(value: object) -> bytes:
+    """As JSON. A payload comes back as it was sent, and a line break would end a feed's field."""
+    return msgspec.json.format(msgspec.json.encode(value), indent=-1)

@@ -1,46 +1,68 @@
 """The memory budget. It counts what the streams hold, which unlike a process's size can fall."""
 
-import time
-from enum import IntEnum
+import contextlib
+from collections.abc import Iterator, Mapping
 
-_CROWDED_SHARE = 0.9
-_NEWS_LASTS_S = 3
+from kcenter_service.errors import Backlog
 
-
-class Pressure(IntEnum):
-    NONE = 0
-    CROWDED = 1  # requests may add no points
-    FULL = 2  # nor are other producers' points read
+_LARGE_STREAMS_SHARE = 0.9  # the rest is left for small ones, so that no large one can stop them
+_SMALL_STREAM_SHARE = 0.01
+_SMALL_STREAM_BYTES = 256 << 10
+_SHORT_SHARE = 0.75
 
 
-class Memory:
-    def __init__(self, budget: int) -> None:
-        self.budget = budget
-        self.used = 0
+class Account:
+    """What some streams hold. One thread at a time changes it."""
+
+    def __init__(self) -> None:
+        self.total = 0
         self._by_stream: dict[str, int] = {}
-        self._heard_at = dict.fromkeys(Pressure, -float("inf"))
 
     def count(self, stream: str, size: int) -> None:
-        self.used += size - self._by_stream.pop(stream, 0)
+        self.total += size - self._by_stream.pop(stream, 0)
         if size:
             self._by_stream[stream] = size
 
-    @property
-    def own_pressure(self) -> Pressure:
-        return Pressure((self.used > _CROWDED_SHARE * self.budget) + (self.used > self.budget))
+    def large(self) -> list[str]:
+        return [name for name, size in self._by_stream.copy().items() if size > _SMALL_STREAM_BYTES]
 
-    def hear(self, pressure: Pressure) -> None:
-        """Of another replica, which any new point may have to reach."""
-        self._heard_at[pressure] = time.monotonic()
+
+class Memory:
+    """Adds up the accounts of a replica, and says whether a stream may have more."""
+
+    def __init__(self, budget: int) -> None:
+        self.budget = budget
+        self.accounts: set[Account] = set()
+        self._reserved = 0
 
     @property
-    def pressure(self) -> Pressure:
-        since = time.monotonic() - _NEWS_LASTS_S
-        return max([self.own_pressure, *(p for p in Pressure if self._heard_at[p] > since)])
+    def used(self) -> int:
+        return self._reserved + sum(account.total for account in list(self.accounts))
 
     @property
-    def complaint(self) -> str:
-        cause = "another replica's memory budget is full"
-        if self.own_pressure:
-            cause = f"the memory budget is full ({self.used:,} of {self.budget:,} bytes)"
-        return f"{cause}; raise memory_budget if this lasts"
+    def is_short(self) -> bool:
+        """Whether streams should give back what they can, sooner than they would."""
+        return self.used > _SHORT_SHARE * self.budget
+
+    def has_room(self, needed: int, held: int) -> bool:
+        """For a stream that holds so many bytes, and needs so many more."""
+        small = held + needed <= max(_SMALL_STREAM_BYTES, _SMALL_STREAM_SHARE * self.budget)
+        return self.used + needed <= self.budget * (1 if small else _LARGE_STREAMS_SHARE)
+
+    def complaint(self, needed: int) -> str:
+        return (
+            f"the memory budget is full ({self.used:,} of {self.budget:,} bytes are used, and "
+            f"{needed:,} more are needed)"
+        )
+
+    @contextlib.contextmanager
+    def reserving(self, needed: Mapping[str, int]) -> Iterator[None]:
+        """What a request needs for each stream, until it is applied. For the event loop."""
+        size = sum(needed.values())
+        if size and self.used + size > self.budget:
+            raise Backlog(f"nothing was written: {self.complaint(size)}")
+        self._reserved += size
+        try:
+            yield
+        finally:
+            self._reserved -= size

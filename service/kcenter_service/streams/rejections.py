@@ -1,57 +1,75 @@
-"""Keeps the latest rejected events for people to look at, and copies them for the log."""
+"""Events that broke a rule: the latest for people to look at, and all for the rejected topic."""
 
-from collections import OrderedDict, deque
+from typing import NamedTuple
 
-from kcenter_service.events.faults import Fault, Rejection
-from kcenter_service.events.routing import STREAM_HEADER
-from kcenter_service.log.base import Outgoing
+import msgspec
+import numpy as np
+
+from kcenter_service.events.schema import Fault, Faults
+from kcenter_service.events.table import WHOLE_RECORD, EventTable, excerpt
 
 _KEPT_PER_STREAM = 100
-_KEPT_STREAMS = 1_000
-_SHOWN_BYTES = 1_000
-_COPIED_BYTES = 800_000
-_COPIED_KEY_BYTES = 64_000
+_KEPT_STREAMS = 250  # in each partition
+
+
+class Rejection(msgspec.Struct):
+    """An event that broke a rule. `row` is its place in a record that holds several."""
+
+    stream: str
+    partition: int
+    offset: int
+    row: int | None
+    time: float
+    field: str | None
+    reason: str
+    event: str
+
+
+class RejectedEvents(NamedTuple):
+    """One stream's rejected events of one step."""
+
+    stream: str
+    topic: str | None  # None if they came over HTTP
+    events: EventTable
+    faults: list[Fault]
+    listed: dict[int, Rejection]  # the last few, by their index in `events`
+
+    @classmethod
+    def of(
+        cls, stream: str, topic: str | None, events: EventTable, faults: Faults
+    ) -> "RejectedEvents":
+        indices = sorted(faults)
+        events = events.take(np.array(indices)).trimmed()
+        in_order = [faults[index] for index in indices]
+        last = events.take(slice(-_KEPT_PER_STREAM, None))
+        columns = (last[name].tolist() for name in ("source", "offset", "row", "record_time"))
+        listed = {}
+        first = len(events) - len(last)
+        for index, (source, offset, row, time) in enumerate(zip(*columns, strict=True), first):
+            place = max(0, source - 1), offset, None if row == WHOLE_RECORD else row, time
+            listed[index] = Rejection(
+                stream, *place, *in_order[index], excerpt(events.as_json(index))
+            )
+        return cls(stream, topic, events, in_order, listed)
 
 
 class Rejections:
-    """A stream whose events were all rejected does not exist, but its rejections do."""
+    """The latest rejections of each stream, also of some that have had nothing but rejections."""
 
     def __init__(self) -> None:
-        self._latest: OrderedDict[str, deque[Rejection]] = OrderedDict()
+        self._latest: dict[str, list[Rejection]] = {}
 
-    def add(self, rejection: Rejection) -> None:
-        self._latest.setdefault(rejection.stream, deque(maxlen=_KEPT_PER_STREAM)).append(rejection)
-        self._latest.move_to_end(rejection.stream)
-        if len(self._latest) > _KEPT_STREAMS:
-            self._latest.popitem(last=False)
+    def add(self, stream: str, rejections: list[Rejection]) -> None:
+        self._latest[stream] = (self._latest.pop(stream, []) + rejections)[-_KEPT_PER_STREAM:]
+        for oldest in list(self._latest)[:-_KEPT_STREAMS]:
+            self._latest.pop(oldest, None)
 
-    def latest(self, stream: str) -> list[Rejection]:
+    def of(self, stream: str) -> list[Rejection]:
+        """The newest first."""
         return sorted(self._latest.get(stream, ()), key=lambda rejection: rejection.time)[::-1]
 
-    def of(self, partition: int) -> list[Rejection]:
-        return [r for kept in self._latest.values() for r in kept if r.partition == partition]
+    def all(self) -> dict[str, list[Rejection]]:
+        return dict(self._latest)
 
-    def drop(self, partition: int, stream: str | None = None) -> None:
-        for name in list(self._latest) if stream is None else [stream]:
-            for other in [r for r in self._latest.pop(name, ()) if r.partition != partition]:
-                self.add(other)
-
-
-def excerpt(text: bytes | None) -> str:
-    return "null" if text is None else text[:_SHOWN_BYTES].decode(errors="replace")
-
-
-def copy_of(rejection: Rejection, key: bytes | None, text: bytes | None) -> Outgoing:
-    """The event as it came, so that it can be mended and sent again; the rest is in headers."""
-    row = "" if rejection.row is None else f":{rejection.row}"
-    headers = {
-        STREAM_HEADER: rejection.stream,
-        "kcenter-reason": str(Fault(rejection.field, rejection.reason)),
-        "kcenter-origin": f"{rejection.partition}:{rejection.offset}{row}",
-    }
-    return Outgoing(
-        partition=None,
-        value=(text or b"")[:_COPIED_BYTES],
-        headers=[(name, value.encode()) for name, value in headers.items()],
-        key=key and key[:_COPIED_KEY_BYTES],
-    )
+    def drop(self, stream: str) -> None:
+        self._latest.pop(stream, None)

@@ -1,178 +1,391 @@
-"""One named stream: what each partition knows of it, and the model that they share.
-
-Ids, clocks and settings are kept per partition, so the live points depend only on the log and not
-on how partitions interleave. The ladder is a cache over those points, so one serves them all. A
-compact model has a sketch per partition. Either way their number has no bearing on the guarantee.
-"""
+"""One named stream: its settings, its clock, and the library's model of its points."""
 
 import math
+import time
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from kcenter import CompactKCenter, DynamicKCenter, Solution
-from kcenter.arrays import Codes
-from kcenter.changes import Changes, Id
-from kcenter.dynamic.store import Point
-from kcenter.model import StreamingKCenter
-from kcenter.saved import Saved
-from kcenter_service.checkpoints.image import Seats
-from kcenter_service.config.stream import Shape, StreamSettings
+import msgspec
+import numpy as np
+
+from kcenter import Solution
+from kcenter.arrays import AnyArray, Codes
+from kcenter.partitioned import (
+    DIRECT,
+    Changes,
+    Op,
+    Outcome,
+    PartitionedCompactKCenter,
+    PartitionedKCenter,
+    PartitionedModel,
+)
+from kcenter_service.config.stream import StreamSettings
 from kcenter_service.errors import Conflict
-from kcenter_service.events.event_clock import EventClock
-from kcenter_service.streams.feed import Feed
-from kcenter_service.streams.part import Part
+from kcenter_service.events.schema import Faults
+from kcenter_service.events.table import WHOLE_RECORD, EventTable
+from kcenter_service.events.times import EventClock
+from kcenter_service.events.validate import Clocks, Valid, is_none, validate
+from kcenter_service.metrics import StreamMetrics
+from kcenter_service.packing import Arrays
+from kcenter_service.streams.answers import Answer
+from kcenter_service.streams.feed import Feed, SlotCenters
 
-_PART_BYTES = 4_000  # its settings, metrics and measure of disorder
+OUTCOMES = [*(outcome.name.lower() for outcome in Outcome), "expired_on_arrival", "rejected"]
+EXPIRED_ON_ARRIVAL = len(Outcome)
+REJECTED = len(Outcome) + 1
+
+_OWN_BYTES = 4_000  # settings, clocks and the like
+_SET_BACK_S = 0.5  # a smaller step back of the wall clock is waited out
+_FEW_BYTES = 100_000
+_CLOCK_HISTORY_STEP_S = 0.25
 
 
-def _new_model(shape: Shape, settings: StreamSettings) -> StreamingKCenter:
-    if shape.k is not None and shape.epsilon is not None:
-        return CompactKCenter(shape.k, shape.epsilon, shape.metric)
-    return DynamicKCenter(settings.k, settings.epsilon, shape.metric, outliers=settings.outliers)
+class Present(NamedTuple):
+    """The moment to which a stream is brought before it is asked."""
+
+    wall: float
+    watermark: float  # no event that is yet to come was written before this
+    offsets: dict[int, int]
+    # For a suspended stream: none of its waiting renewals was written before this.
+    no_renewals_before: float | None = None
+
+    @property
+    def expired_by(self) -> float:
+        """On the wall clock, nothing can bring back a point that has expired by this time."""
+        return min(self.wall, max(self.watermark, self.no_renewals_before or 0.0))
+
+
+class StreamSnapshot(msgspec.Struct):
+    """What a checkpoint holds of a stream. These names are the stored format."""
+
+    settings: dict[str, Any]
+    inferred: list[str] = []
+    has_had_points: bool = False
+    events: int = 0
+    generation: str | None = None
+    clocks: Clocks = {}
+    slot_centers: SlotCenters | None = None
+    arrays: Arrays | None = None
 
 
 class Stream:
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.parts: dict[int, Part] = {}
-        self.feed = Feed()
-        # More than one only if partitions disagree on the shape.
-        self._models: dict[Shape, StreamingKCenter] = {}
-        self._tuned_to: dict[int, object] = {}
-        self._unseated = False
+    """Applies a stream's events and answers for it. For one thread at a time."""
 
-    @property
-    def nbytes(self) -> int:
-        models = sum(model.stats().state_bytes for model in self._models.values())
-        return models + _PART_BYTES * len(self.parts)
+    def __init__(self, name: str, settings: StreamSettings, generation: str | None = None) -> None:
+        self.name = name
+        self.settings = settings
+        self.generation = generation  # of the bindings that feed it, if it is bound to a topic
+        self.feed = Feed()
+        self.metrics: StreamMetrics | None = None
+        self.events = 0  # the valid ones so far
+        self.has_had_points = False
+        self._inferred: list[str] = []  # the settings that its first points decided
+        self._model: PartitionedModel | None = None
+        self._clocks: Clocks = {}
+        self._clock_history: list[tuple[float, Clocks]] = []  # with the record time of each
+        self._present = Present(-math.inf, 0.0, {})
+        self._changed_at = 0.0  # the record time of the latest event, or the time of an expiry
+        self.is_answered = True  # nothing has changed since the last answer
+        self._centers_to_restore: SlotCenters | None = None
+
+    # Events.
+
+    def check(self, events: EventTable) -> Faults:
+        """What `apply` would reject now."""
+        faults = Faults()
+        for _ in validate(events, self.settings, self._clocks, faults):
+            pass
+        return faults
+
+    def apply(self, events: EventTable, wall: float) -> tuple[Codes, Faults]:
+        """Each event's outcome, as an index into `OUTCOMES`, and why some were rejected."""
+        outcomes = np.full(len(events), REJECTED, np.uint8)
+        faults = Faults()
+        for valid in validate(events, self.settings, self._clocks, faults):
+            outcomes[valid.indices] = self._apply_valid(valid, wall)
+        return outcomes, faults
+
+    def _apply_valid(self, valid: Valid, wall: float) -> Codes:
+        events = valid.events
+        inserts = events["op"] == Op.INSERT.value
+        if valid.settings is not self.settings:
+            self._inferred = [n for n in ("metric", "dimension") if not getattr(self.settings, n)]
+            self._reshape(valid.settings)
+        if self._model is None:
+            self._model = self._new_model()
+        written_at = events["written_at"] if valid.event_times is None else valid.event_times
+        if self.settings.mode == "compact" and valid.event_times is None:
+            written_at = np.minimum(written_at, wall)  # a sketch forgets for good
+        points = valid.points if self.settings.shape else np.ones((len(events), 1))
+        changes = Changes(
+            ops=events["op"],
+            ids=_with_default_ids(valid.ids, events),
+            points=points,
+            expires_at=valid.expires_at,
+            timestamps=valid.timestamps,
+            written_at=written_at,
+            record_times=events["written_at"],
+            sources=events["source"],
+            # The log's own clock may step back, which must not make a later event older.
+            may_be_stale=valid.stamped | events["producer_timed"],
+            groups=events["group"].tolist() if "group" in events else None,
+            payloads=events["payload"].tolist() if "payload" in events else None,
+        )
+        outcomes = self._model.apply(changes)
+        self.events += len(events)
+        self.has_had_points |= bool(inserts.any())
+        self.is_answered = False
+        self._changed_at = float(events["written_at"].max())
+        if valid.event_times is not None:
+            self._set_clocks(valid.clocks)
+        now = wall if valid.event_times is None else valid.event_times
+        expired = inserts & (valid.expires_at <= now) & (outcomes != Outcome.STALE.value)
+        outcomes[expired] = EXPIRED_ON_ARRIVAL
+        return outcomes
+
+    def _new_model(self) -> PartitionedModel:
+        """Until the shape is known, one that only remembers deletes and renewals."""
+        settings = self.settings
+        metric = settings.shape.metric if settings.shape else "euclidean"
+        if settings.mode == "compact":
+            return PartitionedCompactKCenter(settings.k, settings.epsilon, metric)
+        return PartitionedKCenter(settings.k, settings.epsilon, metric, outliers=settings.outliers)
+
+    def _reshape(self, settings: StreamSettings) -> None:
+        """For a stream without points. It goes on remembering deletes and renewals, if it can."""
+        old = self._model
+        keeps = old is not None and settings.mode == "full" and not self.has_had_points
+        self.settings = settings
+        self._model = None
+        if old is not None and keeps:
+            saved = old.freeze()()
+            dimension = settings.shape.dimension if settings.shape else 1
+            self._model = self._new_model()
+            self._model.restore(saved | {"coords": np.ones((len(saved["coords"]), dimension))})
+
+    # Settings.
+
+    def settings_after(self, update: dict[str, Any], reshape: bool = False) -> StreamSettings:
+        """Raises if the update cannot be made. With `reshape`, the points are taken to be gone."""
+        shape = self.settings.shape
+        if reshape or shape is None or not self.has_had_points:
+            return self.settings.updated(dict.fromkeys(self._inferred) | update)
+        return self.settings.updated(shape.kept_in(update))
+
+    def configure(self, update: dict[str, Any]) -> None:
+        settings = self.settings_after(update)
+        self._inferred = [name for name in self._inferred if update.get(name) is None]
+        if not self.has_had_points:
+            if settings.clock != self.settings.clock:
+                self._model = None
+                self._clocks = {}
+            self._reshape(settings)
+        elif isinstance(model := self._model, PartitionedKCenter):
+            wanted = settings.k, settings.epsilon, settings.outliers
+            if (model.k, model.epsilon, model.outliers) != wanted:
+                model.reconfigure(*wanted)
+        self.settings = settings
+        self.is_answered = False
+
+    # Time.
+
+    def _set_clocks(self, clocks: Clocks) -> None:
+        self._clocks = clocks
+        history = self._clock_history
+        if len(history) > 1 and self._changed_at - history[-2][0] < _CLOCK_HISTORY_STEP_S:
+            history.pop()
+        history.append((self._changed_at, clocks))
+
+    def _clocks_at(self, watermark: float) -> Clocks:
+        """As they were at that record time: a renewal on another partition may be that late."""
+        history = self._clock_history
+        while len(history) > 1 and history[1][0] <= watermark:
+            del history[0]
+        return history[0][1] if history and history[0][0] <= watermark else {}
+
+    def advance(self, present: Present) -> None:
+        """Hide what has expired, and forget it once no event that is yet to come can need it."""
+        self._present = present
+        if (model := self._model) is None:
+            return
+        suspended = present.no_renewals_before is not None
+        expired_by: float | dict[int, float]
+        if self.settings.clock == "wall":
+            now = present.wall
+            expired_by = present.expired_by
+        else:
+            now = max((clock.now for clock in self._clocks.values()), default=-math.inf)
+            clocks = self._clocks if suspended else self._clocks_at(present.watermark)
+            expired_by = {source: clock.now for source, clock in clocks.items()}
+            expired_by[DIRECT] = max(expired_by.values(), default=-math.inf)
+        model.forget(present.watermark, expired_by, keep_departed=not suspended)
+        if now >= model.next_expiry:
+            self.is_answered = False
+            if self.settings.clock == "wall":
+                self._changed_at = max(self._changed_at, now)
+        if now >= model.now and now > -math.inf:
+            model.advance(now)
+        elif now < model.now - _SET_BACK_S:
+            model.rewind(now)
+            self.is_answered = False
+
+    def move_event_clock(self, source: int, now: float) -> None:
+        """As an event at that time would."""
+        self._set_clocks(self._clocks | {source: EventClock(now, now)})
+
+    def next_due(self, memory_is_short: bool) -> float:
+        """The wall time until which it has nothing new to answer, and nothing to forget."""
+        if self._model is None:
+            return math.inf
+        if not self.is_answered or self.waits_for_watermark(memory_is_short):
+            return -math.inf
+        return self._model.next_expiry if self.settings.clock == "wall" else math.inf
+
+    def waits_for_watermark(self, memory_is_short: bool) -> bool:
+        """Whether it holds points that are gone, and would give up if the watermark moved on."""
+        model = self._model
+        if self._present.watermark >= self._changed_at or not isinstance(model, PartitionedKCenter):
+            return False
+        stats = model.stats()
+        held_bytes = stats.state_bytes * (1 - len(model) / max(1, stats.stored_points))
+        return stats.stored_points > len(model) and (memory_is_short or held_bytes > _FEW_BYTES)
+
+    # Answers.
 
     @property
     def live_points(self) -> int | None:
         """A compact stream cannot know."""
-        return None if self.summary.settings.mode == "compact" else sum(map(len, self._full()))
-
-    def _full(self) -> list[DynamicKCenter]:
-        return [model for model in self._models.values() if isinstance(model, DynamicKCenter)]
-
-    @property
-    def summary(self) -> Part:
-        """The latest settings and clock, with the shape that points have given the stream."""
-        latest = max(self.parts.values(), key=lambda part: (part.revision, part.has_points))
-        settings = latest.settings
-        if self._models and not latest.has_points:
-            shape = next(iter(self._models))
-            kept = {"outliers": 0} if shape.mode == "compact" else {}
-            settings = settings.updated(kept | shape.settings)
-        clock = EventClock(*map(max, zip(*(p.clock for p in self.parts.values()), strict=True)))
-        return Part(
-            settings, latest.revision, fixed=latest.fixed or bool(self._models), clock=clock
-        )
-
-    def _parts_with(self, shape: Shape) -> dict[int, Part]:
-        return {
-            partition: part
-            for partition, part in sorted(self.parts.items())
-            if part.has_points and part.settings.shape == shape
-        }
+        if self.settings.mode == "compact":
+            return None
+        return len(self._model) if isinstance(self._model, PartitionedKCenter) else 0
 
     @property
-    def in_conflict(self) -> bool:
-        return len(self._models) > 1
+    def offsets(self) -> dict[int, int]:
+        return self._present.offsets
 
-    def model(self) -> StreamingKCenter | None:
+    @property
+    def model(self) -> PartitionedModel | None:
         """None until the first point."""
-        if self.in_conflict:
-            views = "; ".join(f"{list(self._parts_with(s))} hold {s}" for s in self._models)
-            raise Conflict(
-                f"the partitions of {self.name} disagree: {views}. Delete the stream, then PUT "
-                "its metric and dimension before publishing"
-            )
-        return next(iter(self._models.values()), None)
+        return self._model if self.has_had_points else None
 
-    def configure(self, partition: int, part: Part) -> None:
-        self.parts[partition] = part
-        if self._tuned_to.get(partition) != (
-            tuning := (part.settings, part.revision, part.has_points)
-        ):
-            self._tuned_to[partition] = tuning
-            self._retune()
+    def full_model(self, purpose: str) -> PartitionedKCenter | None:
+        if self.settings.mode == "compact":
+            raise Conflict(f"{self.name} is compact: it keeps no live points, so cannot {purpose}")
+        return self.model if isinstance(self.model, PartitionedKCenter) else None
 
-    def _retune(self) -> None:
-        settings = self.summary.settings
-        wanted = settings.k, settings.epsilon, settings.outliers
-        for model in self._full():
-            if (model.k, model.epsilon, model.outliers) != wanted:
-                model.reconfigure(*wanted)
+    def answer(self) -> Answer:
+        started = time.perf_counter()
+        solution = Solution.empty(0)
+        as_of = self._present.wall if self.settings.clock == "wall" else None
+        if (model := self.model) is not None:
+            if self._centers_to_restore is not None and isinstance(model, PartitionedKCenter):
+                model.restore_centers(self._centers_to_restore.centers)
+                self._centers_to_restore = None
+            solution = model.solution()
+            as_of = model.now
+            if self.metrics is not None:
+                self.metrics.answered(model, solution, time.perf_counter() - started)
+        steady = self.settings.mode == "full"
+        if steady and as_of is not None:
+            self.feed.record(solution, self.settings.k, as_of)
+        self.is_answered = True
+        epoch = self.feed.epoch if steady else None
+        return Answer(solution, self.settings, self.live_points, as_of, self.offsets, epoch)
 
-    def drop(self, partition: int) -> None:
-        part = self.parts.pop(partition, None)
-        self._tuned_to.clear()
-        if part is None or not part.has_points or (shape := part.settings.shape) is None:
-            return
-        self._unseated = True
-        if others := self._parts_with(shape):
-            model = self._models[shape]
-            event_time = max(other.clock.now for other in others.values())
-            model.drop_source(partition, event_time if shape.clock == "event" else model.now)
-        else:
-            self._models.pop(shape, None)
-        if self.parts:
-            self._retune()
+    # Memory and work.
 
-    def advance(self, wall: float, settled: dict[int, float]) -> None:
-        """Hide what has expired. Forget it once no renewal in its partition can come in time."""
-        for shape, model in self._models.items():
-            parts = self._parts_with(shape)
-            if isinstance(model, DynamicKCenter):
-                for number, part in parts.items():
-                    time = part.clock.now if shape.clock == "event" else min(wall, settled[number])
-                    model.keep_expired(number, after=time)
-            now = wall if shape.clock == "wall" else max(p.clock.now for p in parts.values())
-            if now > -math.inf:
-                model.advance(now)
+    @property
+    def nbytes(self) -> int:
+        model = 0 if self._model is None else self._model.stats().state_bytes
+        return _OWN_BYTES + self.feed.nbytes + model
+
+    def _dimension_with(self, events: EventTable | None) -> int:
+        if self.settings.dimension is not None or events is None:
+            return self.settings.dimension or 2
+        return int(events["coords_length"].max(initial=2))
+
+    def bytes_needed(self, events: EventTable) -> int:
+        """How much more memory it would take with these events."""
+        rows = len(events) if self.settings.mode == "full" else min(len(events), 1024)
+        return rows * (32 * self._dimension_with(events) + 200) + events.object_bytes
+
+    def work_ahead(
+        self, events: EventTable | None = None, settings: dict[str, Any] | None = None
+    ) -> float:
+        """About how many coordinates its next answer may compare, with new events or settings."""
+        centers = self.settings.k + self.settings.outliers
+        for name in ("k", "outliers") if settings else ():
+            centers += new if isinstance(new := (settings or {}).get(name), int) else 0
+        per_point = centers * max(4, self._dimension_with(events))
+        points = 0 if events is None else len(events)
+        if self.settings.mode == "compact":
+            return min(self.events + points, points + 1024) * per_point * 30 / self.settings.epsilon
+        return (points + (self.live_points or 0)) * (per_point + 100)
 
     def shrink(self) -> None:
-        for model in self._full():
-            model.shrink()
+        if self._model is not None:
+            self._model.shrink()
 
-    def _model_of(self, partition: int) -> StreamingKCenter:
-        if (shape := self.parts[partition].settings.shape) is None:
-            raise ValueError(f"{self.name} has points, but no metric or dimension")
-        if shape not in self._models:
-            self._models[shape] = _new_model(shape, self.summary.settings)
-        return self._models[shape]
+    def interrupt(self) -> None:
+        """Stop an answer that another thread is computing."""
 
-    def apply(self, changes: Changes) -> Codes:
-        return self._model_of(changes.source).apply(changes)
+    # Checkpoints.
 
-    def freeze(self, partition: int) -> Callable[[], Saved]:
-        return self._model_of(partition).freeze(partition)
+    def freeze(self) -> Callable[[], StreamSnapshot]:
+        """Quick. The result does the copying, on any thread."""
+        snapshot = StreamSnapshot(
+            settings=self.settings.model_dump(),
+            inferred=self._inferred,
+            has_had_points=self.has_had_points,
+            events=self.events,
+            generation=self.generation,
+            clocks=self._clocks,
+            slot_centers=self.feed.slot_centers,
+        )
+        if self._model is None:
+            return lambda: snapshot
+        gather = self._model.freeze()
+        return lambda: msgspec.structs.replace(snapshot, arrays=gather())
 
-    def restore(self, partition: int, part: Part, saved: Saved | None, seats: Seats | None) -> None:
-        self.configure(partition, part)
-        if part.has_points:
-            model, saved = self._model_of(partition), saved or {}
-            if "coords" in saved and saved["coords"].shape[1:] != (part.settings.dimension,):
-                raise ValueError(f"the saved points of {self.name} have another dimension")
-            model.restore(partition, saved)
-        if seats is not None:
-            self.feed = Feed(seats)
-        self._unseated = True
+    @classmethod
+    def restored(cls, name: str, snapshot: StreamSnapshot) -> "Stream":
+        """Raises ValueError if the snapshot is malformed."""
+        stream = cls(name, StreamSettings.model_validate(snapshot.settings), snapshot.generation)
+        stream.feed = Feed(snapshot.slot_centers)
+        stream._inferred = [name for name in ("metric", "dimension") if name in snapshot.inferred]
+        stream._centers_to_restore = snapshot.slot_centers
+        stream.merge(snapshot)
+        return stream
 
-    def solution(self, model: StreamingKCenter) -> Solution:
-        """The centres keep their slots, also when partitions have come or gone."""
-        if self._unseated and isinstance(model, DynamicKCenter):
-            model.seat(self.feed.seats.centers, self.parts)
-        self._unseated = False
-        return model.solution()
+    def merge(self, snapshot: StreamSnapshot) -> None:
+        """Add the points of a snapshot that has the same shape."""
+        self.events += snapshot.events
+        self.has_had_points |= snapshot.has_had_points
+        if self.has_had_points and not (self.settings.shape and (snapshot.arrays or self._model)):
+            raise ValueError(f"{self.name} has had points, but has no shape or no arrays")
+        if snapshot.arrays is not None:
+            dimension = self.settings.shape.dimension if self.settings.shape else 1
+            for key, array in snapshot.arrays.items():
+                if key.rpartition("/")[2] == "coords" and array.shape[1:] != (dimension,):
+                    raise ValueError(f"the saved points of {self.name} have another dimension")
+            if self._model is None:
+                self._model = self._new_model()
+            self._model.restore(snapshot.arrays)
+            self._changed_at = float(snapshot.arrays.get("inserted_at", np.zeros(0)).max(initial=0))
+        self._set_clocks(self._clocks | snapshot.clocks)
+        self.is_answered = False
 
-    def point(self, id: Id) -> Point | None:
-        """The latest, should producers have put the id on several partitions."""
-        if (model := self.full_model("look up or remove one")) is None:
-            return None
-        found = filter(None, (model.get(id, partition) for partition in sorted(self.parts)))
-        return max(found, key=lambda point: point.timestamp, default=None)
 
-    def full_model(self, purpose: str) -> DynamicKCenter | None:
-        if self.summary.settings.mode == "compact":
-            raise Conflict(f"{self.name} is compact: it keeps no live points, so cannot {purpose}")
-        return self._full()[0] if self.model() is not None else None
+def _with_default_ids(ids: AnyArray, events: EventTable) -> AnyArray:
+    """An insert without an id is named by where it was written."""
+    if ids.dtype != object or None not in ids.tolist():
+        return ids
+    unnamed = np.flatnonzero(is_none(ids))
+    places = (events[name][unnamed].tolist() for name in ("source", "offset", "row"))
+    ids = ids.copy()
+    ids[unnamed] = [
+        f"@{'http' if source == DIRECT else source - 1}:{offset}"
+        + f":{row}" * (row != WHOLE_RECORD)
+        for source, offset, row in zip(*places, strict=True)
+    ]
+    return ids

@@ -1,1 +1,0 @@
-"""A partition's state with its offset, as a file that can be stored or sent."""

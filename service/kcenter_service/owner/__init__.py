@@ -1,0 +1,1 @@
+"""What a replica does for the partitions of the stream log that it owns."""

@@ -1,0 +1,140 @@
+"""A partition's state as one file. The names of the snapshots' fields are the stored format."""
+
+import zlib
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import msgspec
+
+from kcenter_service.events.records import StreamName
+from kcenter_service.log.base import Digest, LogBroken
+from kcenter_service.packing import pack, unpack
+from kcenter_service.streams.cursor import Cursor
+from kcenter_service.streams.detached import DetachedStream
+from kcenter_service.streams.partition import Partition
+from kcenter_service.streams.rejections import Rejection
+from kcenter_service.streams.stream import Stream, StreamSnapshot
+from kcenter_service.streams.stream_set import Context
+
+FORMAT_VERSION = 2
+_SIGNATURE = b"kcenter checkpoint\n"
+_HEADER_BYTES = len(_SIGNATURE) + 8  # then the version and the checksum, four bytes each
+
+
+class CorruptCheckpoint(Exception):
+    """The file is damaged. An older one may serve."""
+
+
+class DetachedSnapshot(msgspec.Struct):
+    """A detached stream, which is at a place of its own in the log."""
+
+    cursor: Cursor
+    stream: StreamSnapshot | None
+    last_renewal: int
+    bypassed: set[int]
+
+
+class Checkpoint(msgspec.Struct):
+    """All the streams of one partition, as of a cursor."""
+
+    cursor: Cursor
+    last_record: Digest | None = None  # to recognise the log again
+    streams: dict[StreamName, StreamSnapshot] = {}
+    detached: dict[StreamName, DetachedSnapshot] = {}
+    rejections: dict[str, list[Rejection]] = {}
+
+    @property
+    def least_offset(self) -> int:
+        """From here on, the log is needed beside it."""
+        return min([self.cursor.offset, *(each.cursor.offset for each in self.detached.values())])
+
+    def to_bytes(self) -> bytes:
+        content = pack(self)
+        return _SIGNATURE + FORMAT_VERSION.to_bytes(4) + zlib.crc32(content).to_bytes(4) + content
+
+    @staticmethod
+    def from_bytes(data: bytes) -> "Checkpoint":
+        header = data[len(_SIGNATURE) : _HEADER_BYTES]
+        content = memoryview(data)[_HEADER_BYTES:]
+        if not data.startswith(_SIGNATURE) or zlib.crc32(content).to_bytes(4) != header[4:]:
+            raise CorruptCheckpoint("its checksum does not match")
+        if (version := int.from_bytes(header[:4])) != FORMAT_VERSION:
+            raise LogBroken(f"a checkpoint has format {version}; upgrade kcenter")
+        try:
+            checkpoint: Checkpoint = unpack(content, Checkpoint)
+        except ValueError as error:
+            raise CorruptCheckpoint(str(error)) from None
+        return checkpoint
+
+    def restore_streams(self) -> "Restored":
+        """Uses their snapshots up, so that the arrays need not all be in memory twice."""
+        streams = {name: _restored(name, self.streams.pop(name)) for name in list(self.streams)}
+        for name, detached in self.detached.items():
+            if detached.stream is not None:
+                streams[name] = _restored(name, detached.stream)
+                detached.stream = None
+        return Restored(self, streams)
+
+    def restore_stream(self, name: str) -> tuple[Cursor, Stream | None]:
+        """One stream, with its place in the log."""
+        detached = self.detached.get(name)
+        saved = self.streams.get(name) if detached is None else detached.stream
+        return (detached or self).cursor, None if saved is None else _restored(name, saved)
+
+
+class Restored(NamedTuple):
+    """A checkpoint whose streams have been rebuilt, which is the slow part of restoring it."""
+
+    checkpoint: Checkpoint
+    streams: dict[str, Stream]
+
+    def as_partition(self, context: Context) -> Partition:
+        checkpoint = self.checkpoint
+        partition = Partition(checkpoint.cursor, context)
+        partition.latest_record = partition.verified_record = checkpoint.last_record
+        for stream in self.streams.values():
+            partition.add(stream)
+        for name, saved in checkpoint.detached.items():
+            detached = partition.detach(name, saved.cursor)
+            detached.empty_inbox(checkpoint.cursor)
+            detached.last_renewal = saved.last_renewal
+            detached.bypassed = saved.bypassed
+        for name, rejections in checkpoint.rejections.items():
+            partition.rejections.add(name, rejections)
+        partition.detach_large_streams()
+        return partition
+
+
+def _restored(name: str, snapshot: StreamSnapshot) -> Stream:
+    try:
+        return Stream.restored(name, snapshot)
+    except ValueError as error:
+        raise CorruptCheckpoint(str(error)[:300]) from None
+
+
+# Freezing is quick, and is done on the thread that works on the streams. It gives a function that
+# does the copying, which may be called later on any thread.
+
+
+def freeze_detached(detached: DetachedStream) -> Callable[[], DetachedSnapshot]:
+    stream = detached.find(detached.name)
+    gather = (lambda: None) if stream is None else stream.freeze()
+    cursor = detached.cursor
+    bypassed = set(detached.bypassed)
+    return lambda: DetachedSnapshot(cursor, gather(), detached.last_renewal, bypassed)
+
+
+def freeze(
+    partition: Partition, detached: Mapping[str, Callable[[], DetachedSnapshot]]
+) -> Callable[[], Checkpoint]:
+    """`detached` must have been frozen before, so that none is ahead of the partition."""
+    streams = {name: stream.freeze() for name, stream in partition.streams.items()}
+    checkpoint = Checkpoint(partition.cursor, partition.verified_record)
+    checkpoint.rejections = partition.rejections.all()
+
+    def gather() -> Checkpoint:
+        checkpoint.streams = {name: frozen() for name, frozen in streams.items()}
+        checkpoint.detached = {name: frozen() for name, frozen in detached.items()}
+        return checkpoint
+
+    return gather

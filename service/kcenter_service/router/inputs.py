@@ -1,0 +1,62 @@
+"""The topics that events come from, which are only read: the events topic and bound ones."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Sequence
+
+from kcenter_service.config.bindings import Binding
+from kcenter_service.events.records import InputEnds
+from kcenter_service.formats.bindings import BoundDecoder
+from kcenter_service.formats.decoder import Decoder
+from kcenter_service.log.base import LogUnavailable
+from kcenter_service.log.cluster import Cluster
+
+# Where producers time their own records, this much disagreement between them changes nothing.
+PRODUCER_SKEW_S = 60.0
+_BROKER_SKEW_S = 1.0
+_SURVEY_INTERVAL_S = 1.0
+
+
+class Input:
+    """One input topic: how its records are decoded, and where its partitions are known to end."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        events_topic: str,
+        bindings: Sequence[Binding],
+        wall: Callable[[], float],
+    ) -> None:
+        """With no bindings, it is the events topic."""
+        self.bindings = bindings
+        self.name = bindings[0].topic if bindings else events_topic
+        self.group = f"{events_topic}.{self.name}" if bindings else events_topic
+        self.decoder = BoundDecoder(bindings) if bindings else Decoder()
+        self.topic = cluster.topic(self.name)
+        self.ends = InputEnds({}, 0.0)
+        self.cluster = cluster
+        self._wall = wall
+        self._skew_s = PRODUCER_SKEW_S
+
+    async def open(self) -> None:
+        await self.cluster.check_exists(self.name)
+        config = await self.cluster.config(self.name)
+        if config.get("message.timestamp.type") == "LogAppendTime":
+            self._skew_s = _BROKER_SKEW_S
+        await self.survey()
+
+    async def survey(self) -> dict[int, int]:
+        """Ask the broker, so that a router that is dead or stuck cannot hide a backlog."""
+        asked_at = self._wall()
+        self.ends = InputEnds(await self.topic.high_watermarks(), asked_at - self._skew_s)
+        return self.ends.offsets
+
+    async def readable_ends(self) -> dict[int, int]:
+        """Unlike a survey's, they stop before any open transaction."""
+        return {number: (await self.topic.extent(number)).stop for number in await self.survey()}
+
+    async def keep_surveying(self) -> None:
+        while True:
+            await asyncio.sleep(_SURVEY_INTERVAL_S)
+            with contextlib.suppress(LogUnavailable):
+                await self.survey()

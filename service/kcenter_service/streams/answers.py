@@ -1,0 +1,123 @@
+"""A stream's answer, and the form in which clients get it."""
+
+import math
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from kcenter import Solution
+from kcenter.partitioned import Point
+from kcenter_service.config.stream import StreamSettings
+
+Expiry = float | Literal["never"]
+
+
+class Center(msgspec.Struct):
+    """A centre in its slot. `size` counts the live points that are nearest to it."""
+
+    slot: int
+    id: int | str
+    coords: list[float]
+    expires_at: Expiry
+    size: int | None
+    payload: Any
+
+
+class Place(msgspec.Struct):
+    """A point that an answer names beside its centres."""
+
+    id: int | str
+    coords: list[float]
+
+
+class LivePoint(msgspec.Struct, omit_defaults=True):
+    """A live point. Among a cluster's members, `distance` is that to their centre."""
+
+    id: int | str
+    coords: list[float]
+    timestamp: float
+    expires_at: Expiry
+    group: Any
+    payload: Any
+    distance: float | None = None
+
+
+class Centers(msgspec.Struct):
+    """An answer: lower_bound ≤ the best possible radius ≤ the true radius ≤ radius.
+
+    It holds for the points that were live at `as_of`, from the records before `offsets` in each
+    partition of the stream's topic. `catching_up` says that the topic had more, or is out of reach.
+    Slots are steady within an `epoch`. A compact stream has null for what it cannot know.
+    """
+
+    centers: list[Center]
+    radius: float
+    lower_bound: float
+    worst_served: Place | None
+    outliers: list[Place]
+    live_points: int | None
+    as_of: float | None
+    offsets: dict[int, int]
+    epoch: str | None
+    catching_up: bool
+
+
+class Answer(NamedTuple):
+    """The library's solution for a stream, with the moment that it holds for."""
+
+    solution: Solution
+    settings: StreamSettings
+    live_points: int | None
+    as_of: float | None
+    offsets: dict[int, int]
+    epoch: str | None
+
+    def describe(self, catching_up: bool) -> Centers:
+        solution = self.solution
+        worst = None
+        if solution.worst_id is not None and solution.worst_point is not None:
+            worst = Place(solution.worst_id, solution.worst_point.tolist())
+        outliers = map(Place, solution.outlier_ids.tolist(), solution.outlier_points.tolist())
+        return Centers(
+            centers=[center_in(solution, row) for row in range(len(solution.ids))],
+            radius=solution.radius,
+            lower_bound=solution.lower_bound,
+            worst_served=worst,
+            outliers=list(outliers),
+            live_points=self.live_points,
+            as_of=self.as_of,
+            offsets=self.offsets,
+            epoch=self.epoch,
+            catching_up=catching_up,
+        )
+
+
+def _expiry(seconds: float) -> Expiry:
+    return "never" if seconds == math.inf else seconds
+
+
+def _as_sent(payload: object) -> msgspec.Raw | None:
+    return msgspec.Raw(payload) if isinstance(payload, bytes) else None
+
+
+def center_in(solution: Solution, row: int) -> Center:
+    return Center(
+        slot=solution.slots.item(row),
+        id=solution.ids.item(row),
+        coords=solution.centers[row].tolist(),
+        expires_at=_expiry(solution.expires_at.item(row)),
+        size=None if solution.sizes is None else solution.sizes.item(row),
+        payload=_as_sent(solution.payloads[row]),
+    )
+
+
+def live_point(point: Point, distance: float | None = None) -> LivePoint:
+    return LivePoint(
+        id=point.id,
+        coords=point.coords.tolist(),
+        timestamp=point.timestamp,
+        expires_at=_expiry(point.expires_at),
+        group=point.group,
+        payload=_as_sent(point.payload),
+        distance=distance,
+    )

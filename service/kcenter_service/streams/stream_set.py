@@ -1,0 +1,288 @@
+"""What the steps of the stream log do to streams: create, feed, configure and delete them."""
+
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from pydantic import ValidationError
+
+from kcenter.arrays import Codes
+from kcenter.partitioned import Op
+from kcenter_service.config.stream import StreamSettings, explain
+from kcenter_service.errors import Conflict, NotFound
+from kcenter_service.events.records import Configure, Delete, Setup, partition_of
+from kcenter_service.events.schema import BOUND_STREAM, TOO_MANY_STREAMS, Fault, Faults
+from kcenter_service.events.table import EventTable
+from kcenter_service.events.validate import announced_expiries
+from kcenter_service.metrics import Metrics
+from kcenter_service.streams.cursor import Arrivals, Cursor, Step
+from kcenter_service.streams.memory import Account, Memory
+from kcenter_service.streams.rejections import RejectedEvents, Rejection, Rejections
+from kcenter_service.streams.stream import OUTCOMES, REJECTED, Present, Stream
+
+Result = TypeVar("Result")
+
+
+class Context(NamedTuple):
+    """What all the streams of a replica share."""
+
+    wall: Callable[[], float]
+    memory: Memory
+    metrics: Metrics
+
+
+class WriteResult(NamedTuple):
+    """What became of one stream's share of a record that a request wrote."""
+
+    request: str
+    offset: int
+    stream: str
+    outcomes: dict[str, int]
+    fault: str | None = None
+
+
+Outbox = deque[WriteResult | RejectedEvents]
+
+
+class NoRoom(Exception):
+    """A stream cannot have the memory for a step. Nothing of the step has been applied to it."""
+
+
+class StreamSet(ABC):
+    """Some streams of one partition, as the log has left them at `cursor`.
+
+    What others must hear of goes into the `outbox`. For one thread at a time.
+    """
+
+    def __init__(
+        self, cursor: Cursor, context: Context, rejections: Rejections, outbox: Outbox
+    ) -> None:
+        self.cursor = cursor
+        self.streams: dict[str, Stream] = {}
+        self.rejections = rejections
+        self.outbox = outbox
+        self.changes = 0  # how many steps have changed a stream
+        self.waits_for_watermark = False  # a refresh has found a stream that does
+        self._due_at: dict[str, float] = {}
+        self._context = context
+        self._account = Account()
+        context.memory.accounts.add(self._account)
+
+    # Reading.
+
+    def find(self, name: str) -> Stream | None:
+        """As it is, without bringing it up to the present."""
+        return self.streams.get(name)
+
+    def new_stream(self, name: str, cursor: Cursor | None = None) -> Stream:
+        """What an event would create. It is not added."""
+        return Stream(name, StreamSettings.model_validate((cursor or self.cursor).setup.defaults))
+
+    def ask(self, name: str, question: Callable[[Stream], Result]) -> Result:
+        """Put a question to a stream, which is first brought up to the present."""
+        if (stream := self.streams.get(name)) is None:
+            hint = "; its events were rejected" if self.rejections.of(name) else ""
+            raise NotFound(f"there is no stream {name}{hint}. Its first valid event creates it")
+        stream.advance(self._present(name, self.cursor))
+        try:
+            return question(stream)
+        finally:
+            self._take_stock(stream)
+
+    def _present(self, name: str, cursor: Cursor) -> Present:
+        topic = cursor.setup.topic_of(name)
+        return Present(self._context.wall(), cursor.watermark(topic), cursor.offsets(topic))
+
+    def _take_stock(self, stream: Stream) -> None:
+        """After any work on a stream: what it holds, and when it next needs attention."""
+        self._account.count(stream.name, stream.nbytes)
+        self._due_at[stream.name] = stream.next_due(self._context.memory.is_short)
+
+    def due(self) -> list[str]:
+        """The streams that `refresh` has something to do for. For any thread."""
+        wall = self._context.wall()
+        due = [name for name, time in self._due_at.copy().items() if time <= wall]
+        return list({*due, *self._account.large()}) if self._context.memory.is_short else due
+
+    def refresh(self, name: str) -> None:
+        """Expire a stream's points and take its answer, for the change feed and the metrics."""
+        if name in self.streams:
+            self.ask(name, self._refresh)
+
+    def _refresh(self, stream: Stream) -> None:
+        memory_is_short = self._context.memory.is_short
+        if memory_is_short:
+            stream.shrink()
+        if not stream.is_answered:
+            stream.answer()
+        self.waits_for_watermark |= stream.waits_for_watermark(memory_is_short)
+
+    # Streams come and go.
+
+    def add(self, stream: Stream) -> None:
+        self.streams[stream.name] = stream
+        stream.metrics = stream.metrics or self._context.metrics.of(stream.name)
+        self._take_stock(stream)
+
+    def take_out(self, name: str) -> Stream | None:
+        self._account.count(name, 0)
+        self._due_at.pop(name, None)
+        return self.streams.pop(name, None)
+
+    def _drop(self, name: str) -> None:
+        if (stream := self.take_out(name)) is not None and stream.metrics is not None:
+            stream.metrics.close()
+
+    def close(self) -> None:
+        """Give up the streams' memory and metrics."""
+        self._context.memory.accounts.discard(self._account)
+        for stream in list(self.streams.values()):
+            if stream.metrics is not None:
+                stream.metrics.close()
+
+    # Steps.
+
+    def _apply_step(self, step: Step) -> None:
+        for name, own_step in self._by_stream(step):
+            self._dispatch(name, own_step)
+        self.cursor = step.after
+
+    def _by_stream(self, step: Step) -> Iterator[tuple[str, Step]]:
+        match action := step.action:
+            case Arrivals():
+                for name, events in action.events.by_stream():
+                    yield name, Step(step.before, action._replace(events=events), step.after)
+            case Configure() | Delete():
+                yield action.stream, step
+            case Setup():
+                for name in sorted({*step.before.setup.bound_streams, *action.bound_streams}):
+                    if partition_of(name, action.partitions) == step.after.partition:
+                        yield name, step
+
+    @abstractmethod
+    def _dispatch(self, name: str, step: Step) -> None:
+        """Call `_change` now, or see that it is called later."""
+
+    def _change(self, name: str, step: Step) -> None:
+        match action := step.action:
+            case Arrivals():
+                self._apply_events(name, action, step)
+            case Configure():
+                self._configure(action, step)
+            case Delete():
+                self._drop(name)
+                self.rejections.drop(name)
+                self._report(WriteResult(action.request, step.after.offset, name, {"deleted": 1}))
+            case Setup():
+                self._bind(name, action)
+        self.changes += 1
+
+    def _report(self, news: WriteResult | RejectedEvents) -> None:
+        self.outbox.append(news)
+
+    def _apply_events(self, name: str, arrivals: Arrivals, step: Step) -> None:
+        started = time.perf_counter()
+        events = arrivals.events
+        stream = self.streams.get(name) or self.new_stream(name, step.after)
+        if refusal := self._refusal(stream, arrivals.topic, step.after.setup):
+            outcomes = np.full(len(events), REJECTED, np.uint8)
+            faults = Faults(dict.fromkeys(range(len(events)), refusal) | events.faults())
+        else:
+            if arrivals.topic is not None:  # a request has asked for its memory already
+                self._ask_for_room(stream, events, step.before)
+            outcomes, faults = stream.apply(events, self._context.wall())
+        if stream.events or name in self.streams:
+            stream.advance(self._present(name, step.after))
+            self.add(stream)
+
+        metrics = stream.metrics or self._context.metrics.of_unknown_streams
+        metrics.applied(_tally(outcomes), faults.values(), time.perf_counter() - started)
+        if faults:
+            rejected = RejectedEvents.of(name, arrivals.topic, events, faults)
+            self.rejections.add(name, list(rejected.listed.values()))
+            self._report(rejected)
+        for offset, request in arrivals.requests.items():
+            start, stop = events["log_offset"].searchsorted([offset, offset + 1]).tolist()
+            fault = next((str(faults[i]) for i in faults if start <= i < stop), None)
+            self._report(WriteResult(request, offset, name, _tally(outcomes[start:stop]), fault))
+
+    def _refusal(self, stream: Stream, topic: str | None, setup: Setup) -> Fault | None:
+        """Why a stream takes none of the events from a topic, or from a request."""
+        if topic not in (None, setup.topic):
+            return None if stream.generation else Fault("stream", "existed before it was bound")
+        if stream.name in setup.bound_streams:
+            return BOUND_STREAM
+        is_new = stream.name not in self.streams
+        return TOO_MANY_STREAMS if is_new and self.stream_count >= setup.max_streams else None
+
+    @property
+    def stream_count(self) -> int:
+        return len(self.streams)
+
+    def _ask_for_room(self, stream: Stream, events: EventTable, cursor: Cursor) -> None:
+        """Deletes and renewals need none, nor do inserts that nothing can keep from expiring."""
+        memory = self._context.memory
+        if memory.has_room(stream.bytes_needed(events), stream.nbytes):
+            return
+        present = self._present(stream.name, cursor)
+        stream.advance(present)
+        stream.shrink()
+        if stream.name in self.streams:
+            self._take_stock(stream)
+        lasting = events["op"] == Op.INSERT.value
+        if stream.settings.clock == "wall":
+            lasting &= announced_expiries(events, stream.settings) > present.expired_by
+        needed = stream.bytes_needed(events.take(lasting))
+        if lasting.any() and not memory.has_room(needed, stream.nbytes):
+            raise NoRoom(memory.complaint(needed))
+
+    def _configure(self, change: Configure, step: Step) -> None:
+        name = change.stream
+        old = self.find(name)
+        fault = None
+        try:
+            if old is None:
+                stream = self.new_stream(name, step.after)
+                if refusal := self._refusal(stream, None, step.after.setup):
+                    raise Conflict(f"{name} {refusal.reason}")
+                stream.configure(change.if_new | change.settings)
+            elif old.generation is not None:
+                raise Conflict(f"{name} {BOUND_STREAM.reason}")
+            elif change.reset_before is not None or change.empty_after == old.events:
+                stream = Stream(name, old.settings_after(change.settings, reshape=True))
+                self._drop(name)
+            else:
+                stream = old
+                stream.configure(change.settings)
+            self.add(stream)
+        except (ValidationError, Conflict) as error:
+            fault = explain(error) if isinstance(error, ValidationError) else str(error)
+            if not change.request:  # nobody is waiting to hear of it
+                place = step.after.partition, step.after.offset - 1, None, step.after.time
+                settings = str(change.settings)[:1000]
+                self.rejections.add(name, [Rejection(name, *place, None, fault, settings)])
+        outcome = "created" if old is None else "configured"
+        self._report(WriteResult(change.request, step.after.offset, name, {outcome: 1}, fault))
+
+    def _bind(self, name: str, setup: Setup) -> None:
+        """Make a stream follow its binding, which may be new, changed or gone."""
+        bound = setup.bound_streams.get(name)
+        stream = self.find(name)
+        if stream is not None and stream.generation is None:
+            return  # it was there first, which the takeover reports
+        if stream is not None and bound is not None and stream.generation == bound.generation:
+            stream.configure(bound.settings)
+            self._take_stock(stream)
+            return
+        self._drop(name)
+        self.rejections.drop(name)
+        if bound is not None:
+            self.add(Stream(name, StreamSettings.model_validate(bound.settings), bound.generation))
+
+
+def _tally(outcomes: Codes) -> dict[str, int]:
+    counts = zip(OUTCOMES, np.bincount(outcomes).tolist(), strict=False)
+    return {outcome: count for outcome, count in counts if count}
