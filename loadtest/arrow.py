@@ -9,10 +9,9 @@ import pyarrow as pa
 from confluent_kafka import Producer
 
 from kcenter import DynamicKCenter
-from kcenter_service.formats.arrow import ArrowEvents
 from loadtest.report import row, table, thousands
 from loadtest.service import cpu_seconds, wait_for_offsets
-from loadtest.workloads import storm_sites
+from loadtest.workloads import as_arrow_stream, storm_sites
 from tests.broker.kafka import running_broker
 from tests.processes import running_process
 
@@ -54,11 +53,11 @@ def service_seconds(servers: str, given: dict[str, np.ndarray], k: int, rows: in
         service.ok(
             "PUT", "default", {"k": k, "clock": "event", "metric": "haversine", "dimension": 2}
         )
-        service.post("warm/points", content=ArrowEvents(events.slice(0, 1)).encode())
+        service.post("warm/points", content=as_arrow_stream(events.slice(0, 1)))
         end = service.centers("default")["offsets"]["0"] + POINTS // rows
         service.freeze()
         for start in range(0, POINTS, rows):
-            producer.produce(topic, ArrowEvents(events.slice(start, rows)).encode())
+            producer.produce(topic, as_arrow_stream(events.slice(start, rows)))
         producer.flush()
         process = psutil.Process(service.process.pid)
         before = cpu_seconds(process)

@@ -33,12 +33,12 @@ KINDS = {
 def longest_stall_ms(service) -> float:
     """While a checkpoint is made and stored, the longest that the writer thread takes no job."""
     server, longest = service.server, 0.0
-    saving = server.replica.ownership._checkpointer.save_all()
+    saving = server.ownership.checkpointer.save_all()
     saved = asyncio.run_coroutine_threadsafe(saving, server._http.servers[0].get_loop())
     while not saved.done():
         started = time.perf_counter()
         time.sleep(0.001)
-        server._writer.submit(int).result()
+        server.pipeline._writer.submit(int).result()
         longest = max(longest, time.perf_counter() - started)
     return 1000 * longest
 

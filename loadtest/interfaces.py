@@ -14,10 +14,9 @@ import numpy as np
 import pyarrow as pa
 
 from kcenter_service.events.schema import Event
-from kcenter_service.formats.arrow import ArrowEvents
 from loadtest.report import row, table, thousands
 from loadtest.service import KCENTER, cpu_seconds, running, serving
-from loadtest.workloads import DATA, storm_sites
+from loadtest.workloads import as_arrow_stream, DATA, storm_sites
 
 
 def best_seconds(job: Callable[[], object], repeats: int = 3) -> float:
@@ -39,7 +38,7 @@ def ingest() -> None:
     bodies = [msgspec.json.encode(events[batch]) for batch in workload.batches()]
 
     columns = pa.Table.from_pylist([msgspec.to_builtins(event) for event in events])
-    arrow = [ArrowEvents(columns[batch]).encode() for batch in workload.batches()]
+    arrow = [as_arrow_stream(columns[batch]) for batch in workload.batches()]
 
     def measure(
         server: Callable[[str], AbstractContextManager], k: int, bodies: list[bytes]

@@ -72,7 +72,7 @@ class Bench:
         now = max(self.wall, self._broker_time)
         batch = Batch(partition, records, records[0].offset, records[-1].offset + 1, producer_timed)
         route.add(batch, Decoder().decode(records), now)
-        return route.records(len(self.inputs), now, self.record_bytes, to_all=True)
+        return route.records(len(self.inputs), now, now, self.record_bytes, to_all=True)
 
     def append(self, *contents):
         start = len(self.log)

@@ -9,27 +9,42 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import httpx
+from confluent_kafka.admin import NewPartitions
 
+from loadtest.chaos import mixed
 from loadtest.chaos.model import EXPIRES_AT, NUMBER, Model, X, Y, number_of
-from loadtest.chaos.traffic import LONGEST_WALL_LIFETIME_S, STREAMS, produce
+from loadtest.chaos.traffic import LONGEST_WALL_LIFETIME_S, PARTITIONS, STREAMS, produce
 from loadtest.report import row, table
 from tests.broker.kafka import Broker, running_broker
 from tests.harness import eventually
 from tests.processes import Process
 
-PARTITIONS = 6
 SESSION_S = 3
-FAULTS = ["kill -9"] * 18 + ["freeze"] * 14 + ["rebalance"] * 12 + ["broker restart"] * 6
+# A replica that is frozen for longer than its session wakes as a router and an owner with no right.
+FAULTS = [
+    *["kill -9"] * 16,
+    *["frozen router and owner"] * 14,
+    *["rebalance"] * 12,
+    *["broker restart"] * 6,
+    *["added partitions"] * 2,
+]
+
+
+def partition_count(broker: Broker) -> int:
+    return len(broker.admin.list_topics("chaos", timeout=60).topics["chaos"].partitions)
 
 
 def strike(fault: str, replica: Process, broker: Broker, draw: random.Random) -> None:
     if fault == "broker restart":
         broker.kill()
         broker.start()
-    elif fault == "freeze":
+    elif fault == "added partitions":
+        more = NewPartitions("chaos", partition_count(broker) + 2)
+        broker.admin.create_partitions([more])["chaos"].result()
+    elif fault == "frozen router and owner":
         replica.freeze()
         time.sleep(draw.uniform(0.5, 2.5) * SESSION_S)
         replica.thaw()
@@ -48,11 +63,12 @@ def supervise(replicas: list[Process]) -> None:
             replica.start()
 
 
-def keep_asking(urls: list[str], over: threading.Event) -> tuple[list[tuple[str, dict]], Counter]:
+def keep_asking(urls: list[str], over: threading.Event) -> tuple[list, Counter]:
     answers, outcomes, draw = [], Counter(), random.Random(1)
     with httpx.Client(timeout=1) as client:
         while not over.wait(0.02):
-            name = draw.choice(list(STREAMS))
+            name = draw.choice([*STREAMS, mixed.NAME])
+            asked = time.monotonic()
             try:
                 response = client.get(f"{draw.choice(urls)}/v1/streams/{name}/centers")
             except httpx.TransportError:
@@ -60,13 +76,14 @@ def keep_asking(urls: list[str], over: threading.Event) -> tuple[list[tuple[str,
                 continue
             outcomes[response.status_code] += 1
             if response.is_success:
-                answers.append((name, response.json()))
+                answers.append((name, response.json(), asked, time.monotonic()))
     return answers, outcomes
 
 
-def run_faults(replicas: list[Process], broker: Broker, events: int) -> tuple[list, Counter]:
+def run_faults(replicas: list[Process], broker: Broker, events: int, stream: mixed.MixedStream) -> tuple[list, Counter]:
     draw, allowed, over = random.Random(0), threading.Semaphore(0), threading.Event()
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(3) as pool:
+        writing = pool.submit(stream.write_until, over)
         producing = pool.submit(produce, broker.servers, "chaos", events, allowed)
         asking = pool.submit(keep_asking, [replica.url for replica in replicas], over)
         try:
@@ -79,6 +96,9 @@ def run_faults(replicas: list[Process], broker: Broker, events: int) -> tuple[li
             allowed.release(len(FAULTS))
             producing.result()
             over.set()
+            while not wait([writing], 1).done:
+                supervise(replicas)
+    writing.result()
     return asking.result()
 
 
@@ -97,6 +117,13 @@ def check_live_set(replica: Process, model: Model, name: str) -> int:
     return len(found)
 
 
+def check_mixed_live_set(replica: Process, stream: mixed.MixedStream, ends: dict[str, int]) -> int:
+    eventually(lambda: replica.get(f"{mixed.NAME}/centers").json().get("offsets") == ends, 120)
+    found = {id: [p["expires_at"], *p["coords"]] for id, p in replica.members(mixed.NAME).items()}
+    assert found == {id: rest for id, *rest in stream.live(ends).tolist()}, "another mixed live set"
+    return len(found)
+
+
 def main(events: int = 5_000_000) -> None:
     with contextlib.ExitStack() as stack:
         broker = stack.enter_context(running_broker())
@@ -108,30 +135,38 @@ def main(events: int = 5_000_000) -> None:
             replica.start()
             stack.callback(replica.kill)
             replica.wait_until_ready()
-        for name, clock in STREAMS.items():
+        for name, clock in (STREAMS | {mixed.NAME: "wall"}).items():
             body = {"clock": clock, "metric": "euclidean", "dimension": 2, "time_unit": "s"}
             eventually(lambda name=name, body=body: replicas[0].put(name, json=body).is_success)
-        answers, outcomes = run_faults(replicas, broker, events)
+        stream = mixed.MixedStream(broker.servers, "chaos", [replica.url for replica in replicas])
+        answers, outcomes = run_faults(replicas, broker, events, stream)
+        mixed_events = stream.finish()
         time.sleep(LONGEST_WALL_LIFETIME_S)  # so that the wall-clock stream holds still
         supervise(replicas)
         for replica in replicas:
             replica.wait_until_ready()
-        model = Model(broker.servers, "chaos", PARTITIONS)
+        model = Model(broker.servers, "chaos", partition_count(broker))
         assert model.events == events
         live = [check_live_set(r, model, name) for r, name in zip(replicas, STREAMS, strict=True)]
+        live.append(check_mixed_live_set(replicas[0], stream, model.ends))
         assert not any("Traceback" in replica.output for replica in replicas), [
             replica.output for replica in replicas
         ]
     reached: dict[str, dict[str, int]] = {}
-    for name, answer in answers:
-        model.check(name, answer)
+    unchecked = 0
+    for name, answer, asked, answered in answers:
+        if name == mixed.NAME:
+            unchecked += not stream.check(answer, asked, answered)
+        else:
+            model.check(name, answer)
         before, reached[name] = reached.get(name, {}), answer["offsets"]
-        assert all(reached[name][p] >= at for p, at in before.items()), "an answer went back"
+        assert all(reached[name].get(p, 0) >= at for p, at in before.items()), "an answer went back"
     assert outcomes.keys() <= {200, 503, "no answer in 1 s"}, outcomes
     table("All answers and the final live sets agree with the model", "What", "Count")
-    for what, count in (
-        {"Events": events} | Counter(FAULTS) | {"Live at the end": sum(live)}
-    ).items():
+    counts = {"Events on one partition an id": events}
+    counts |= {f"Mixed events over {way}": count for way, count in mixed_events.items()}
+    counts |= Counter(FAULTS) | Counter({"Answers checked": len(answers) - unchecked})
+    for what, count in (counts | {"Live at the end": sum(live)}).items():
         row(what, f"{count:,}")
     for outcome, count in outcomes.most_common():
         row(f"Queries: {outcome}", f"{count:,}")

@@ -8,7 +8,7 @@ import numpy as np
 from confluent_kafka import Consumer, KafkaError, TopicPartition
 from scipy.spatial import KDTree
 
-from loadtest.chaos.traffic import STREAMS
+from loadtest.chaos.traffic import PARTITIONS, STREAMS
 
 # A row for each point that was ever stored: from which offset and until which, and what it was.
 SINCE, UNTIL, EXPIRES_AT, NUMBER, X, Y, TIMESTAMP = range(7)
@@ -61,8 +61,8 @@ class Model:
     def _read(self, consumer: Consumer, partition: str) -> dict[str, _Part]:
         parts: dict[str, _Part] = defaultdict(_Part)
         while not (record := consumer.poll()).error():
-            if not record.headers():  # those with headers are the service's own settings
-                event, written_at = json.loads(record.value()), record.timestamp()[1] / 1000
+            event, written_at = json.loads(record.value()), record.timestamp()[1] / 1000
+            if event["stream"] in STREAMS:
                 parts[event["stream"]].apply(record.offset(), written_at, event)
                 self.events += 1
         assert record.error().code() == KafkaError._PARTITION_EOF
@@ -72,30 +72,34 @@ class Model:
     def live(self, name: str, offsets: dict[str, int], as_of: float) -> np.ndarray:
         shares = []
         for partition, offset in offsets.items():
-            rows = self._rows[name, partition]
+            rows = self._rows.get((name, partition), np.empty((0, 7)))
             rows = rows[: rows[:, SINCE].searchsorted(offset)]
             shares.append(rows[(rows[:, UNTIL] >= offset) & (rows[:, EXPIRES_AT] > as_of)])
         return np.concatenate(shares)
 
     def _event_time(self, name: str, offsets: dict[str, int]) -> float:
-        clocks = ((self._clocks[name, partition], at) for partition, at in offsets.items())
+        clocks = ((self._clocks[name, partition], at) for partition, at in offsets.items() if int(partition) < PARTITIONS)
         return max(times[times[:, 0].searchsorted(at) - 1, 1] for times, at in clocks)
 
     def check(self, name: str, answer: dict) -> None:
         """That it is whole, and true for the offsets that it names."""
         offsets, as_of = answer["offsets"], answer["as_of"]
-        assert offsets.keys() == self.ends.keys(), "a partial answer"
+        assert offsets.keys() >= set(map(str, range(PARTITIONS))), "a partial answer"
         if as_of is None:
             return
         if STREAMS[name] == "event":
             assert as_of == self._event_time(name, offsets), "another time"
         live = self.live(name, offsets, as_of)
-        assert answer["live_points"] == len(live), "another number of live points"
-        if not len(live):
-            return
-        for center in answer["centers"]:
-            (row,) = live[live[:, NUMBER] == number_of(center["id"])]
-            assert center["coords"] == row[[X, Y]].tolist(), "a centre in another place"
-        distances, _ = KDTree([c["coords"] for c in answer["centers"]]).query(live[:, [X, Y]])
-        assert math.isclose(distances.max(), answer["radius"], rel_tol=1e-9), "another radius"
-        assert answer["lower_bound"] <= answer["radius"] <= 2.1 * answer["lower_bound"]
+        check_centers(answer, live[:, NUMBER], live[:, [X, Y]])
+
+
+def check_centers(answer: dict, numbers: np.ndarray, points: np.ndarray) -> None:
+    assert answer["live_points"] == len(points), "another number of live points"
+    if not len(points):
+        return
+    for center in answer["centers"]:
+        (point,) = points[numbers == number_of(center["id"])]
+        assert center["coords"] == point.tolist(), "a centre in another place"
+    distances, _ = KDTree([center["coords"] for center in answer["centers"]]).query(points)
+    assert math.isclose(distances.max(), answer["radius"], rel_tol=1e-9), "another radius"
+    assert answer["lower_bound"] <= answer["radius"] <= 2.1 * answer["lower_bound"]

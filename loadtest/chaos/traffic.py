@@ -1,4 +1,7 @@
-"""Moves, renewals and deletes on three streams, one JSON event per record, keyed by id."""
+"""Moves, renewals and deletes on three streams, one JSON event per record.
+
+An id stays on one partition, so its events count in their order there, also the stale ones.
+"""
 
 import threading
 import time
@@ -8,9 +11,11 @@ import msgspec
 import numpy as np
 from confluent_kafka import Producer
 
-# Their homes are three different partitions of six.
+# They are on three different partitions of the stream log.
 STREAMS = {"events-a": "event", "events-b": "event", "wall": "wall"}
 LONGEST_WALL_LIFETIME_S = 20
+PARTITIONS = 6
+PRODUCER_CONFIG = {"enable.idempotence": True, "linger.ms": 20, "message.timeout.ms": 0, "log_level": 0}
 _IDS = 60_000
 _CHUNK = 2_000
 
@@ -40,14 +45,14 @@ def _events(first: int, random: np.random.Generator) -> Iterator[dict[str, objec
 
 def produce(servers: str, topic: str, count: int, allowed: threading.Semaphore) -> None:
     """`allowed` is released once for every fiftieth of the events."""
-    config = {"enable.idempotence": True, "linger.ms": 20, "message.timeout.ms": 0, "log_level": 0}
-    producer = Producer({"bootstrap.servers": servers, **config})
+    producer = Producer({"bootstrap.servers": servers, **PRODUCER_CONFIG})
     random, share = np.random.default_rng(0), count // 50
     for first in range(0, count, _CHUNK):
         if first % share < _CHUNK:
             allowed.acquire()
         for event in _events(first, random):
-            producer.produce(topic, msgspec.json.encode(event), key=str(event["id"]))
+            partition = int(str(event["id"]).removeprefix("order-")) % PARTITIONS
+            producer.produce(topic, msgspec.json.encode(event), partition=partition)
         while len(producer) > 50_000:
             producer.poll(0.1)
         time.sleep(0.08)

@@ -9,6 +9,7 @@ from confluent_kafka.admin import NewTopic
 
 from kcenter_service.cli import main
 from kcenter_service.config.server import Settings
+from kcenter_service.events.records import partition_of
 from tests.broker.topic import Topic
 from tests.harness import eventually, replicas, running_service
 
@@ -66,11 +67,7 @@ def send(topic, *numbers, **changes):
 
 
 def ids(service, topic, stream):
-    def caught_up():
-        offsets = service.get(f"{stream}/centers").json().get("offsets", {})
-        return all(offsets.get(p, 0) >= end for p, end in topic.ends.items())
-
-    eventually(caught_up)
+    topic.answer(service, stream)
     return {int(id[1:]) for id in service.live_ids(stream)}
 
 
@@ -129,6 +126,39 @@ def test_it_starts_where_the_topic_does_and_other_settings_are_no_silent_loss(
     with running_service(skip_lost_records=True, **kafka) as service:
         point = service.ok("GET", "open/points/o2")
         assert point["expires_at"] - point["timestamp"] == 900
+
+
+def test_a_binding_that_is_removed_takes_its_stream_along_and_may_come_back(kafka, foreign):
+    send(foreign, 1, 2)
+    with running_service(**kafka) as service:
+        assert ids(service, foreign, "open") == {1, 2}
+    with running_service(**kafka | {"bindings": []}) as service:
+        assert service.get("open").status_code == 404
+    with running_service(**kafka) as service:
+        assert ids(service, foreign, "open") == {1, 2}
+
+
+def test_a_stream_that_exists_is_not_taken_over_by_a_binding(kafka, foreign):
+    send(foreign, 1)
+    with running_service(**kafka | {"bindings": []}) as service:
+        service.publish("open", {"id": "own", "lon": 1, "lat": 1, "ttl": 600})
+    with running_service(ready=False, **kafka) as service:
+        eventually(lambda: "exists already" in service.problem("open/centers"))
+    with running_service(**kafka | {"bindings": []}) as service:
+        assert service.live_ids("open") == {"own"}
+
+
+def test_the_stream_log_keeps_no_copy_of_a_bound_topic(kafka, foreign):
+    log = TopicPartition(f"{kafka['topic']}.streams", partition_of("open", 4))
+    consumer = Consumer({"bootstrap.servers": kafka["kafka"], "group.id": "test"})
+    with running_service(checkpoint_interval=0.05, **kafka) as service:
+        for number in range(20):
+            send(foreign, number)
+            foreign.answer(service, "open")
+        eventually(lambda: consumer.get_watermark_offsets(log)[0] > 15)
+    consumer.close()
+    with running_service(**kafka) as service:
+        assert ids(service, foreign, "open") == set(range(20))
 
 
 def test_check_shows_how_records_are_understood_and_changes_nothing(foreign, broker, capsys):

@@ -6,21 +6,16 @@ import threading
 import time
 
 import pytest
-from confluent_kafka import TopicPartition
-from confluent_kafka.admin import NewTopic
+from confluent_kafka.admin import NewPartitions
 
-from kcenter_service.log import kafka_writer
+from kcenter_service.events.records import partition_of
+from kcenter_service.log import cluster
 from kcenter_service.storage import Folder
 from tests.broker.kafka import running_broker
-from tests.broker.topic import Topic, order
+from tests.broker.topic import Topic, create_topic, delete_records, order
 from tests.harness import eventually, running_service
 from tests.processes import running_process
 from tests.traffic import Traffic
-
-
-def delete_records(broker, topic, before):
-    (done,) = broker.admin.delete_records([TopicPartition(topic.name, 0, before)]).values()
-    done.result()
 
 
 def test_bad_records_and_a_far_future_timestamp_leave_their_neighbours_alone(kafka):
@@ -52,25 +47,47 @@ def test_retention_behind_a_checkpoint_loses_nothing(kafka, broker):
         topic.send(order(1), partition=0)
         topic.send(order(2, payload="x" * 200_000), partition=1)
         topic.wait_for(service)
-        marks = service.server.pipeline.state.last_records
-        eventually(lambda: marks[1].offset + 1 >= topic.ends["1"])
-    delete_records(broker, topic, topic.ends["0"])
+    delete_records(broker, topic.name, 0, -1)
+    delete_records(broker, f"{topic.name}.streams", partition_of("orders", 4), 2)
     with running_service(**kafka) as service:
         assert service.live_ids("orders") == {1, 2}
+
+
+def test_retention_that_overtakes_the_router_halts_until_it_is_waived(kafka, broker):
+    topic = Topic(kafka)
+    with running_service(**kafka) as service:
+        service.publish("orders", order(1))
+    topic.send(order(2), order(3), order(4), partition=0)
+    delete_records(broker, topic.name, 0, topic.ends["0"] - 1)
+    with running_service(ready=False, **kafka) as service:
+        eventually(lambda: "lacks the 2 records" in service.problem("orders/centers"))
+        eventually(lambda: service.metric("kcenter_partition_halted", topic=topic.name) == 1)
+        assert service.get(f"{service.url}/readyz").status_code == 503
+    with running_service(skip_lost_records=True, **kafka) as service:
+        assert service.live_ids("orders") == {1, 4}
+        assert service.metric("kcenter_skipped_records_total") == 2
+    with running_service(**kafka) as service:
+        topic.send(order(5), partition=0)
+        assert topic.answer(service)["live_points"] == 3
 
 
 def test_retention_that_overtakes_a_checkpoint_halts_until_it_is_waived(kafka, broker):
     topic = Topic(kafka)
     with running_service(**kafka) as service:
         service.publish("orders", order(1))
-    topic.send(order(2), order(3), order(4), partition=0)
-    delete_records(broker, topic, topic.ends["0"] - 1)
+    with running_process(**kafka) as service:
+        topic.send(order(2), partition=0)
+        topic.answer(service)
+        time.sleep(1.5)  # for the router to commit
+    delete_records(broker, f"{topic.name}.streams", partition_of("orders", 4), -1)
     with running_service(ready=False, **kafka) as service:
-        eventually(lambda: "lacks the 2 records" in service.problem("orders/centers"))
-        assert service.metric("kcenter_partition_halted", partition="0") == 1
+        eventually(lambda: "no checkpoint covers" in service.problem("orders/centers"))
+        assert service.metric("kcenter_partition_halted", topic=f"{topic.name}.streams") == 1
     with running_service(skip_lost_records=True, **kafka) as service:
-        assert service.live_ids("orders") == {1, 4}
-        assert service.metric("kcenter_skipped_records_total") == 2
+        topic.send(order(3), partition=0)
+        topic.answer(service)
+        assert {1, 3} <= service.live_ids("orders")
+        assert service.metric("kcenter_skipped_records_total") > 0
 
 
 def test_retention_that_overtakes_a_running_reader_halts_it(kafka, broker):
@@ -80,7 +97,7 @@ def test_retention_that_overtakes_a_running_reader_halts_it(kafka, broker):
         service.freeze()
         time.sleep(0.5)  # until its last fetch has been answered
         topic.send(order(2), order(3), partition=0)
-        delete_records(broker, topic, topic.ends["0"])
+        delete_records(broker, topic.name, 0, -1)
         service.thaw()
         eventually(lambda: "lacks the 2 records" in service.problem("orders/centers"))
 
@@ -94,21 +111,62 @@ def test_commits_without_checkpoints_never_give_an_empty_start(kafka, broker):
     with running_service(**kafka) as service:
         assert service.live_ids("orders") == {1, 2}
     shutil.rmtree(kafka["data_dir"] / "checkpoints")
-    delete_records(broker, topic, 2)
+    delete_records(broker, f"{topic.name}.streams", partition_of("orders", 4), 2)
     with running_service(ready=False, **kafka) as service:
         eventually(lambda: "no checkpoint covers" in service.problem("orders/centers"))
 
 
 @pytest.mark.parametrize("regrown", [0, 50])
 def test_a_topic_that_was_made_again_is_noticed(kafka, broker, regrown):
-    kafka["partitions"], name = 1, kafka["topic"]
+    kafka["partitions"], topic = 1, Topic(kafka)
     with running_service(**kafka) as service:
-        service.publish("orders", order(1))
-    broker.admin.delete_topics([name])[name].result()
-    eventually(lambda: broker.admin.create_topics([NewTopic(name, 1)])[name].exception() is None)
+        topic.send(order(100))
+        topic.wait_for(service)
+    broker.admin.delete_topics([topic.name])[topic.name].result()
+    create_topic(broker, topic.name, 1)
     Topic(kafka).send(*map(order, range(regrown)))
     with running_service(ready=False, **kafka) as service:
         eventually(lambda: "truncated or replaced" in service.problem("orders/centers"))
+    with running_service(skip_lost_records=True, **kafka) as service:
+        eventually(lambda: service.centers("orders")["live_points"] == 1 + regrown)
+
+
+def test_a_stream_log_that_was_made_again_is_noticed_and_can_be_filled_again(kafka, broker):
+    topic = Topic(kafka)
+    with running_service(**kafka) as service:
+        topic.send(order(1), order(2))
+        topic.wait_for(service)
+    broker.admin.delete_topics([log := f"{topic.name}.streams"])[log].result()
+    create_topic(broker, log, 4, message_timestamp_type="LogAppendTime")
+    with running_service(ready=False, **kafka) as service:
+        eventually(lambda: "truncated or replaced" in service.problem("orders/centers"))
+    broker.admin.delete_topics([log])[log].result()
+    create_topic(broker, log, 4, message_timestamp_type="LogAppendTime")
+    shutil.rmtree(kafka["data_dir"] / "checkpoints" / log)
+    with running_service(**kafka) as service:
+        assert service.live_ids("orders") == {1, 2}
+
+
+def test_partitions_that_are_added_to_the_stream_log_move_no_stream(kafka, broker):
+    names, topic = [f"s{number}" for number in range(12)], Topic(kafka)
+    with running_service(**kafka) as service:
+        service.publish("s0", *(order(1, stream=name) for name in names))
+    broker.admin.create_partitions([NewPartitions(log := f"{topic.name}.streams", 7)])[log].result()
+    shutil.rmtree(kafka["data_dir"] / "checkpoints")
+    with running_service(**kafka) as service:
+        topic.send(*(order(2, stream=name) for name in names))
+        topic.wait_for(service)
+        assert all(service.live_ids(name) == {1, 2} for name in names)
+
+
+def test_a_foreign_record_in_the_stream_log_is_passed_over_but_a_later_format_halts(kafka):
+    log = Topic(kafka | {"topic": f"{kafka['topic']}.streams"})
+    with running_service(**kafka) as service:
+        log.send(order(9), partition=partition_of("orders", 4))
+        service.publish("orders", order(1))
+        assert service.live_ids("orders") == {1}
+        log.send(b"?", partition=partition_of("orders", 4), headers={"kcenter-format": "2"})
+        eventually(lambda: "upgrade kcenter" in service.problem("orders/centers"))
 
 
 def test_a_rebalance_during_a_restore_abandons_it(kafka, monkeypatch):
@@ -116,7 +174,7 @@ def test_a_rebalance_during_a_restore_abandons_it(kafka, monkeypatch):
     with running_service(**kafka) as service:
         service.ok("PUT", "s", {"clock": "event"})
         service.publish("s", *traffic.events(1000))
-    stored = {path: path.read_bytes() for path in kafka["data_dir"].rglob("*.npz")}
+    stored = {path: path.read_bytes() for path in kafka["data_dir"].rglob("*.checkpoint")}
     get, started, abandoned, allowed = Folder.get, *(threading.Event() for _ in range(3))
 
     async def slow(self, key):
@@ -135,7 +193,7 @@ def test_a_rebalance_during_a_restore_abandons_it(kafka, monkeypatch):
         with running_service(ready=False, **kafka) as second:
             assert abandoned.wait(30)
             assert first.problem("s/centers")
-            assert {p: p.read_bytes() for p in kafka["data_dir"].rglob("*.npz")} == stored
+            assert {p: p.read_bytes() for p in kafka["data_dir"].rglob("*.checkpoint")} == stored
             allowed.set()
             eventually(lambda: second.get("s/centers").is_success)
             traffic.check(first, "s")
@@ -144,30 +202,31 @@ def test_a_rebalance_during_a_restore_abandons_it(kafka, monkeypatch):
 def test_a_long_computation_does_not_cost_the_partitions(kafka):
     with running_service(**kafka | {"session_timeout": 2}) as service:
         service.publish("orders", *(order(id, lon=id % 179, lat=id % 89) for id in range(20_000)))
-        pipeline, assignment = service.server.pipeline, service.server.replica.ownership.changed
-        model = pipeline.state.streams["orders"].model
-        pipeline.submit(lambda: model().solution(effort=4))
+        assignment = service.server.ownership.reassigned.next
+        model = service.server.service.glance("orders").model
+        service.server.pipeline._writer.submit(model.solution, effort=4)
         assert service.get(f"{service.url}/healthz").is_success
         assert service.centers("orders")["live_points"] == 20_000
         assert not assignment.is_set()
 
 
-def test_a_frozen_owner_wakes_to_no_rollback(kafka):
+def test_a_frozen_owner_and_router_wake_to_no_rollback(kafka):
     kafka |= {"session_timeout": 2, "checkpoint_interval": 0.2}
-    traffic = Traffic(5)
+    traffic, topic = Traffic(5), Topic(kafka)
     with running_process(**kafka) as frozen:
         frozen.ok("PUT", "s", {"clock": "event"})
-        frozen.publish("s", *traffic.events(500))
+        topic.send(*traffic.events(500, stream="s"))
+        topic.answer(frozen, "s")
         frozen.freeze()
         with running_service(**kafka) as other:
-            other.publish("s", *traffic.events(500))
-            reached = other.centers("s")["offsets"]
+            topic.send(*traffic.events(500, stream="s"))
+            reached = topic.answer(other, "s")["offsets"]
             frozen.thaw()
             for _ in range(30):
                 if (response := frozen.get("s/centers")).status_code != 503:
                     offsets = response.json()["offsets"]
                     assert all(offsets[p] >= reached[p] for p in reached)
-            eventually(lambda: len(other.server.replica.ownership.owned or ()) == 2)
+            eventually(lambda: len(other.server.ownership.owned or ()) == 2)
             eventually(lambda: frozen.get("s/centers").is_success)
             traffic.check(frozen, "s")
 
@@ -179,7 +238,7 @@ def test_a_broker_outage_refuses_writes_and_loses_nothing(monkeypatch, tmp_path)
         service.publish("orders", order(1))
         broker.kill()
         with monkeypatch.context() as patch:
-            patch.setattr(kafka_writer, "_TIMEOUT_S", 1)
+            patch.setattr(cluster, "TIMEOUT_S", 1)
             assert service.post("orders/points", json=order(2)).status_code == 503
         eventually(lambda: service.get(f"{service.url}/readyz").status_code == 503)
         assert service.centers("orders")["catching_up"]
@@ -188,16 +247,17 @@ def test_a_broker_outage_refuses_writes_and_loses_nothing(monkeypatch, tmp_path)
         eventually(lambda: service.post("orders/points", json=order(2)).is_success, seconds=90)
         assert service.live_ids("orders") == {1, 2}
         broker.kill()  # and the service can still stop, with a checkpoint
-    assert len(list(tmp_path.rglob("*.npz"))) >= 4
+    assert len(list(tmp_path.rglob("*.checkpoint"))) >= 4
 
 
 def test_a_topic_that_is_made_again_under_a_stalled_reader_is_noticed(kafka, broker):
     name = kafka["topic"]
     with running_process(**kafka | {"partitions": 1, "session_timeout": 30}) as service:
-        service.publish("orders", order(1))
+        (topic := Topic(kafka)).send(order(1))
+        topic.answer(service)
         service.freeze()
         broker.admin.delete_topics([name])[name].result()
-        eventually(lambda: not broker.admin.create_topics([NewTopic(name, 1)])[name].exception())
+        create_topic(broker, name, 1)
         Topic(kafka).send(*map(order, range(20)))
         service.thaw()
         eventually(lambda: "truncated or replaced" in service.problem("orders/centers"))

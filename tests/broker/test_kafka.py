@@ -10,12 +10,11 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
-from confluent_kafka.admin import NewPartitions, NewTopic
 
 from kcenter_service.cli import main
-from kcenter_service.cluster import recent
-from kcenter_service.log import kafka_fetch
-from kcenter_service.streams import pipeline
+from kcenter_service.log import unpacking
+from kcenter_service.owner import recent
+from kcenter_service.streams.partition import Partition
 from tests import oracle
 from tests.broker.topic import Topic, order
 from tests.conftest import need
@@ -105,15 +104,13 @@ def test_a_header_name_that_is_not_utf_8_stops_nothing(kafka):
         assert ["header name" in rejection["event"] for rejection in rejected] == [True, True]
 
 
-def test_a_producer_cannot_change_the_shape_on_partitions_that_have_no_points(kafka, tmp_path):
+def test_a_producer_cannot_change_the_shape_of_a_stream_with_points(kafka, tmp_path):
     (file := tmp_path / "old.csv").write_text("timestamp,ttl,lon,lat\n5,5,1,1")
     target = ["--kafka", kafka["kafka"], "--topic", kafka["topic"], "--clock", "event"]
     with running_service(**kafka) as service:
         service.publish("orders", order(1))
-        parts = service.server.pipeline.state.streams["orders"].parts
-        eventually(lambda: [part.fixed for part in list(parts.values())] == [True] * 4)
         assert main(["publish", str(file), "--stream", "orders", *target]) == 0
-        eventually(lambda: len(service.ok("GET", "orders/rejected")["rejected"]) == 4)
+        eventually(lambda: len(service.ok("GET", "orders/rejected")["rejected"]) == 1)
         assert (service.live_ids("orders"), service.ok("GET", "orders")["clock"]) == ({1}, "wall")
 
 
@@ -129,15 +126,6 @@ def test_http_and_tombstones_reach_a_point_wherever_a_producer_put_it(kafka):
             service.ok("DELETE", f"orders/points/{id}")
         assert service.live_ids("orders") == set(range(5))
         assert service.ok("GET", "orders/points/4")["expires_at"] == "never"
-
-
-def test_http_puts_an_id_where_a_java_producer_would(kafka):
-    topic = Topic(kafka, partitioner="murmur2_random")
-    with running_service(**kafka) as service:
-        service.publish("orders", *map(order, range(40)))
-        topic.send(*(order(id, lat=0) for id in range(40)))
-        topic.wait_for(service)
-        assert service.centers("orders")["live_points"] == 40
 
 
 def test_aborted_transactions_are_skipped_and_their_markers_delay_nothing(kafka):
@@ -156,42 +144,17 @@ def test_aborted_transactions_are_skipped_and_their_markers_delay_nothing(kafka)
         eventually(lambda: not service.centers("orders")["catching_up"])
 
 
-def test_an_added_partition_is_read_and_learns_the_settings(kafka, broker):
-    with running_service(**kafka) as service:
-        service.ok("PUT", "orders", {"ttl": 600, "metric": "manhattan"})
-        service.publish("orders", order(1))
-        broker.admin.create_partitions([NewPartitions(kafka["topic"], 5)])[kafka["topic"]].result()
-        eventually(lambda: 4 in service.server.pipeline.state.streams["orders"].parts)
-        topic = Topic(kafka)
-        topic.send(order(2, ttl=None), partition=4)
-        topic.wait_for(service)
-        assert service.live_ids("orders") == {1, 2}
-
-
-def test_partitions_that_inferred_different_shapes_give_409(kafka, broker):
-    broker.admin.create_topics([NewTopic(kafka["topic"], 2)])[kafka["topic"]].result()
-    Topic(kafka).send(order(1), partition=0)
-    Topic(kafka).send({"stream": "orders", "coords": [1, 2, 3], "ttl": 60}, partition=1)
-    with running_service(**kafka) as service:
-        response = service.get("orders/centers")
-        assert response.status_code == 409
-        assert "[1] hold euclidean in 3 dimensions" in response.json()["detail"]
-        service.ok("DELETE", "orders")
-        service.publish("orders", order(2))
-        assert service.live_ids("orders") == {2}
-
-
 def test_a_pause_in_ingest_gives_the_last_answer_but_never_one_from_before_a_write(
     kafka, monkeypatch
 ):
     monkeypatch.setattr(recent, "_FRESH_S", 60)
     topic, release = Topic(kafka), threading.Event()
     with running_service(**kafka) as service, ThreadPoolExecutor(1) as pool:
-        ingest, apply = service.server.pipeline, pipeline.apply_batch
+        ingest, apply = service.server.pipeline, Partition.apply
 
         def stall(id):
             release.clear()
-            monkeypatch.setattr(pipeline, "apply_batch", lambda *a: release.wait() and apply(*a))
+            monkeypatch.setattr(Partition, "apply", lambda *a: release.wait() and apply(*a))
             topic.send(order(id))
             eventually(lambda: ingest.applying)
 
@@ -212,11 +175,11 @@ def test_a_pause_in_ingest_gives_the_last_answer_but_never_one_from_before_a_wri
 
 
 def test_a_backlog_of_many_streams_is_read_in_larger_batches_and_whole(kafka, monkeypatch):
-    monkeypatch.setattr(kafka_fetch, "_BATCH_RECORDS", 50)
+    monkeypatch.setattr(unpacking, "BATCH_RECORDS", 50)
     with running_service(**kafka):
         pass
     Topic(kafka).send(*(order(n // 20, stream=f"s{n % 20}") for n in range(3000)))
     with running_service(**kafka) as service:
         assert {service.centers(f"s{n}")["live_points"] for n in range(20)} == {150}
         assert service.metric("kcenter_events_total", outcome="inserted") == 3000
-        assert service.server.pipeline.state.stream_visits < 600
+        assert sum(each.changes for each in service.server.pipeline.partitions.values()) < 600

@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 from confluent_kafka.admin import NewPartitions
 
-from kcenter_service.streams import journal
-from kcenter_service.streams.homes import home_partition
+from kcenter_service.events.records import partition_of
 from tests import oracle
 from tests.broker.kafka import write_certificates
 from tests.broker.topic import Topic, order
@@ -20,13 +19,8 @@ from tests.processes import running_process
 from tests.traffic import Traffic
 
 TOKEN, READ_TOKEN = "w" * 20, "r" * 20
-# One that is at home on each of four partitions.
-NAMES = [next(f"s{n}" for n in count() if home_partition(f"s{n}", 4) == p) for p in range(4)]
-
-
-def caught_up(service, stream, topic):
-    offsets = service.get(f"{stream}/centers").json().get("offsets", {})
-    return all(offsets.get(p, 0) >= end for p, end in topic.ends.items())
+# One on each of the stream log's four partitions.
+NAMES = [next(f"s{n}" for n in count() if partition_of(f"s{n}", 4) == p) for p in range(4)]
 
 
 def test_any_replica_gives_the_certified_answer_for_a_stream_on_all_partitions(kafka):
@@ -37,7 +31,7 @@ def test_any_replica_gives_the_certified_answer_for_a_stream_on_all_partitions(k
         for _ in range(4):
             for name, traffic in traffics.items():
                 topic.send(*traffic.events(500, stream=name))
-                eventually(lambda name=name: caught_up(services[1], name, topic))
+                eventually(lambda name=name: topic.is_covered(services[1], name))
                 first, *others = [service.centers(name) for service in services]
                 assert [o["centers"] for o in others] == [first["centers"]] * 2
                 points = np.array([point["coords"] for point in traffic.live.values()])
@@ -52,6 +46,8 @@ def test_any_replica_gives_the_certified_answer_for_a_stream_on_all_partitions(k
             name: len(traffic.live) for name, traffic in traffics.items()
         }
         assert sum(service.metric("kcenter_events_total") for service in services) == 8000
+        owners = [[s.server.service.glance(name) is not None for s in services] for name in NAMES]
+        assert list(map(sum, owners)) == [1] * 4  # so each point is held once
         live = sum(len(traffic.live) for traffic in traffics.values())
         eventually(lambda: sum(s.metric("kcenter_live_points") for s in services) == live)
 
@@ -81,7 +77,7 @@ def test_every_route_works_through_every_replica_with_tokens_and_tls(kafka, tmp_
             # Where a producer with another partitioner would have put it.
             topic = Topic(kafka)
             topic.send(order(1, stream=name), b'{"stream": "%s"}' % name.encode(), partition=1)
-            eventually(lambda name=name, topic=topic: caught_up(first, name, topic))
+            eventually(lambda name=name, topic=topic: topic.is_covered(first, name))
         moves = [order(1, stream=name, lat=7) for name in NAMES]
         bad = first.post("other/points", json=[*moves, order(2, stream=NAMES[2], lat=99)])
         assert (bad.status_code, bad.json()["row"]) == (422, 4)
@@ -102,7 +98,7 @@ def test_every_route_works_through_every_replica_with_tokens_and_tls(kafka, tmp_
                 assert next(lines) == "event: snapshot"
                 second.ok("DELETE", name)
                 assert "event: end" in lines
-        assert first.post(f"{first.url}/peer/v1/changes", headers=reader).status_code == 403
+        assert first.post(f"{first.url}/peer/v2/write", headers=reader).status_code == 403
         assert first.ok("GET", f"{first.url}/v1/streams") == {"streams": []}
 
 
@@ -135,25 +131,15 @@ def test_handovers_keep_the_slots_and_never_give_a_partial_answer(kafka):
 def test_a_killed_replica_gives_503_until_the_other_has_taken_over(kafka):
     traffic = Traffic(7)
     with running_service(**kafka | {"session_timeout": 8}) as survivor:
-        survivor.ok("PUT", "s", {"clock": "event"})
         with running_process(**kafka | {"session_timeout": 8}):
-            eventually(lambda: survivor.get("s/centers").is_success)
-            survivor.publish("s", *traffic.events(1000))
-        refusal = survivor.get("s/centers")
+            eventually(lambda: len(survivor.server.ownership.owned or ()) == 2)
+            name = next(name for name in NAMES if not survivor.server.ownership.owns(name))
+            eventually(lambda: survivor.put(name, json={"clock": "event"}).is_success)
+            survivor.publish(name, *traffic.events(1000))
+        refusal = survivor.get(f"{name}/centers")
         assert (refusal.status_code, refusal.headers["retry-after"]) == (503, "1")
-        eventually(lambda: survivor.get("s/centers").is_success)
-        traffic.check(survivor, "s")
-
-
-def test_a_home_that_falls_behind_starts_again_from_an_image(kafka, monkeypatch):
-    topic, traffic = Topic(kafka), Traffic(8)
-    with replicas(2, **kafka) as (first, _):
-        first.ok("PUT", "s", {"clock": "event"})
-        monkeypatch.setattr(journal, "MOST_WAITING_BYTES", -1)
-        for _ in range(3):
-            topic.send(*traffic.events(400, stream="s"))
-            eventually(lambda: caught_up(first, "s", topic))
-            traffic.check(first, "s")
+        eventually(lambda: survivor.get(f"{name}/centers").is_success)
+        traffic.check(survivor, name)
 
 
 def test_added_partitions_and_idle_replicas(kafka, broker):
@@ -163,7 +149,6 @@ def test_added_partitions_and_idle_replicas(kafka, broker):
             service.ok("PUT", "orders", {"ttl": 600})
             service.publish("orders", order(id))
         broker.admin.create_partitions([NewPartitions(kafka["topic"], 3)])[kafka["topic"]].result()
-        eventually(lambda: settled(services, 3))
         eventually(lambda: len(services[0].get("orders/centers").json().get("offsets", ())) == 3)
         Topic(kafka).send(order(2), partition=2)
         eventually(lambda: services[1].get("orders/centers").json().get("live_points") == 3)
@@ -171,13 +156,18 @@ def test_added_partitions_and_idle_replicas(kafka, broker):
 
 def test_an_owner_outside_the_allowed_peers_is_never_called(kafka):
     with replicas(2, peers="10.1.0.0/16,*.kcenter.svc", **kafka) as (first, _):
-        assert "not in `peers`" in first.problem("s/centers")
+        name = next(name for name in NAMES if not first.server.ownership.owns(name))
+        assert "not in `peers`" in first.problem(f"{name}/centers")
+        eventually(lambda: first.metric("kcenter_unreachable_peers") == 1)
+        readiness = first.ok("GET", f"{first.url}/readyz")
+        assert (readiness["status"], "not in `peers`" in str(readiness)) == ("degraded", True)
+        assert first.get(f"{first.url}/readyz?strict=true").status_code == 503
 
 
-def test_a_forwarded_feed_ends_when_its_home_freezes(kafka):
+def test_a_forwarded_feed_ends_when_its_owner_freezes(kafka):
     with running_service(**kafka) as near, running_process(**kafka) as far:
-        eventually(lambda: len(near.server.replica.ownership.owned or ()) == 2)
-        name = next(name for name in NAMES if name not in near.server.replica.ownership.homes)
+        eventually(lambda: len(near.server.ownership.owned or ()) == 2)
+        name = next(name for name in NAMES if not near.server.ownership.owns(name))
         eventually(lambda: near.put(name).is_success)
         with near.stream("GET", f"{name}/changes", timeout=20) as feed:
             lines = feed.iter_lines()

@@ -3,6 +3,7 @@
 import json
 
 from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka.admin import NewTopic
 
 from tests.harness import eventually
 
@@ -33,6 +34,15 @@ class Topic:
 
         eventually(lambda: all(map(has_all, list(service.server.pipeline.partitions.values()))))
 
+    def is_covered(self, service, stream):
+        """Whether the stream's answer, from any replica, has all that was sent."""
+        offsets = service.get(f"{stream}/centers").json().get("offsets", {})
+        return all(offsets.get(p, 0) >= end for p, end in self.ends.items())
+
+    def answer(self, service, stream="orders"):
+        eventually(lambda: self.is_covered(service, stream))
+        return service.centers(stream)
+
     def rejected(self):
         consumer = Consumer({"bootstrap.servers": self._servers, "group.id": "test"})
         partition = TopicPartition(f"{self.name}.rejected", 0, 0)
@@ -41,6 +51,19 @@ class Topic:
         messages = consumer.consume(end, 10) if end else []
         consumer.close()
         return messages
+
+
+def create_topic(broker, name, partitions, **config):
+    """It waits for an earlier one with the name to be gone."""
+    config = {key.replace("_", "."): str(value) for key, value in config.items()}
+    topic = NewTopic(name, partitions, config=config)
+    eventually(lambda: broker.admin.create_topics([topic])[name].exception() is None)
+
+
+def delete_records(broker, name, partition, before):
+    """-1 stands for the end."""
+    (done,) = broker.admin.delete_records([TopicPartition(name, partition, before)]).values()
+    done.result()
 
 
 def order(id, **fields):

@@ -1,4 +1,4 @@
-"""Each stated limit gives a clear refusal, and a full memory budget pushes back."""
+"""Each stated limit gives a clear refusal."""
 
 import gzip
 import json
@@ -8,10 +8,9 @@ import pytest
 
 from kcenter_service.config.limits import MAX_BODY_BYTES
 from tests.broker.topic import Topic, order
-from tests.harness import eventually, running_service
+from tests.harness import running_service
 
 POINT = {"coords": [1, 2], "ttl": 600}
-HEAVY = POINT | {"payload": "x" * 10_000}
 
 
 @pytest.fixture(scope="module")
@@ -77,35 +76,7 @@ def test_streams_past_the_limit_are_refused_and_a_replay_agrees(kafka):
             service.put("d").status_code == service.post("d/points", json=POINT).status_code == 409
         )
         service.publish("a", order(2, stream="a"))
-    for checkpoint in kafka["data_dir"].rglob("*.npz"):
+    for checkpoint in kafka["data_dir"].rglob("*.checkpoint"):
         checkpoint.unlink()
     with running_service(**kafka) as service:
         assert [service.get(name).status_code for name in "abc"] == [200, 200, 404]
-
-
-def test_a_full_budget_refuses_points_and_takes_them_again_once_some_have_expired(log):
-    with running_service(memory_budget="2MiB", **log) as service:
-        service.publish("s", POINT | {"id": "stays"}, POINT | {"id": "goes"})
-        service.publish("s", *[HEAVY | {"ttl": 3}] * 300)
-        refusal = service.post("s/points", json=POINT)
-        assert (refusal.status_code, "memory budget" in refusal.json()["detail"]) == (429, True)
-        service.ok("DELETE", "s/points/goes")
-        assert service.centers("s")["live_points"] == 301
-        eventually(lambda: service.post("s/points", json=POINT).is_success)
-        assert service.centers("s")["live_points"] == 2
-
-
-def test_a_full_budget_leaves_the_backlog_in_kafka_through_a_restart(kafka):
-    kafka["partitions"], topic = 1, Topic(kafka)
-    with running_service(memory_budget="16MiB", **kafka) as service:
-        topic.send(*(order(1, payload="x" * 10_000) | {"id": id} for id in range(4000)))
-        eventually(lambda: service.server.pipeline.is_held_back(0))
-        answer = service.centers("orders")
-        assert (answer["catching_up"], 1500 < answer["live_points"] < 2200) == (True, True)
-        assert service.delete("orders/points/1").status_code == 429
-        eventually(lambda: service.metric("kcenter_consumer_lag") > 1500)
-        assert service.metric("kcenter_memory_used_bytes") > 16 << 20
-    with running_service(ready=False, memory_budget="16MiB", **kafka) as service:
-        eventually(lambda: "memory budget is full" in service.problem("orders/centers"))
-    with running_service(**kafka) as service:
-        assert service.centers("orders")["live_points"] == 4000

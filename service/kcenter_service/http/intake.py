@@ -55,7 +55,7 @@ class Intake:
             self._pending_bytes += more
             if size > most_bytes:
                 raise _too_large(most_bytes)
-            if self._pending_bytes > max(MAX_PENDING_BYTES, most_bytes):
+            if self._pending_bytes > MAX_PENDING_BYTES + max(0, most_bytes - MAX_BODY_BYTES):
                 raise Backlog("too many writes are waiting; nothing was written, so try again")
 
         try:

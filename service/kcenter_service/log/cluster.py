@@ -114,6 +114,14 @@ class Cluster:
                 cause = message or for_code(code).__name__
                 raise LogBroken(f"cannot create the topic {name}: {cause}")
 
+    async def partition_count(self, topic: str) -> int:
+        """As the broker has it now, which a client's own metadata may be seconds behind."""
+        async with self.reaching():
+            # One that has just been created takes a moment to show.
+            while not (described := (await self._admin.describe_topics([topic]))[0])["partitions"]:  # noqa: ASYNC110
+                await asyncio.sleep(0.05)
+        return len(described["partitions"])
+
     async def config(self, topic: str) -> dict[str, str]:
         """Empty if the broker tells nothing, for want of a permission."""
         asked = dict.fromkeys([*LOG_CONFIG, "max.message.bytes"])
@@ -238,12 +246,7 @@ class Topic:
         return self._consumers[isolation]
 
     async def partition_count(self) -> int:
-        """Added partitions show within a few seconds."""
-        consumer = await self._consumer("read_uncommitted")
-        async with self._cluster.reaching():
-            while not (partitions := consumer.partitions_for_topic(self.name)):  # noqa: ASYNC110
-                await asyncio.sleep(0.01)
-        return len(partitions)
+        return await self._cluster.partition_count(self.name)
 
     async def high_watermarks(self) -> dict[int, int]:
         """The end of each partition, records of open transactions included."""

@@ -34,6 +34,7 @@ class Input:
         self.decoder = BoundDecoder(bindings) if bindings else Decoder()
         self.topic = cluster.topic(self.name)
         self.ends = InputEnds({}, 0.0)
+        self.surveyed_at = 0.0
         self.cluster = cluster
         self._wall = wall
         self._skew_s = PRODUCER_SKEW_S
@@ -49,6 +50,7 @@ class Input:
         """Ask the broker, so that a router that is dead or stuck cannot hide a backlog."""
         asked_at = self._wall()
         self.ends = InputEnds(await self.topic.high_watermarks(), asked_at - self._skew_s)
+        self.surveyed_at = asked_at
         return self.ends.offsets
 
     async def readable_ends(self) -> dict[int, int]:

@@ -69,9 +69,12 @@ class Route:
             self._tables.append(events)
 
     def records(
-        self, partition_count: int, now: float, most_bytes: int, to_all: bool
+        self, partition_count: int, counted_at: float, now: float, most_bytes: int, to_all: bool
     ) -> list[Outgoing]:
-        """For the events that were added. `to_all` also tells the log partitions that get none."""
+        """For the events that were added. `to_all` also tells the log partitions that get none.
+
+        Progress stops at when the input's partitions were counted, since one may be added since.
+        """
         shares = _by_log_partition(self._tables, len(self._sent))
         self._tables = []
         outgoing: list[Outgoing] = []
@@ -82,7 +85,7 @@ class Route:
                 stop=self.position,
                 partition_count=partition_count,
                 last_record=self.verified_record,
-                progress=self._progress,
+                progress=min(self._progress, counted_at),
                 routed_at=now,
             )
             if number in shares:

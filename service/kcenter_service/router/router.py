@@ -194,7 +194,7 @@ class Router:
         await self._send(routes, to_all)
 
     async def _send(self, routes: list[Route], to_all: bool) -> None:
-        arguments = self._reader.partition_count, self._wall()
+        arguments = len(self.input.ends.offsets), self.input.surveyed_at, self._wall()
         limit = self._producer.size_limit(self._log_name)
         records = await self._on_thread(
             lambda: [r for route in routes for r in route.records(*arguments, limit, to_all)]
