@@ -13,6 +13,7 @@ import numpy as np
 
 from kcenter._distance.callback import Callback, DistanceFunction
 from kcenter._distance.distance import MANHATTAN, SQUARED
+from kcenter._distance.interruption import Interruption
 from kcenter._distance.scan import assign_rows, new_tile
 from kcenter.arrays import Floats, Ints, Mask
 from kcenter.compiled import kernel
@@ -60,6 +61,7 @@ class Metric:
 
     def __init__(self, choice: MetricName | DistanceFunction) -> None:
         self.choice = choice
+        self.interruption = Interruption()
         self.name: str | None = None
         self._callback: Callback | None = None
         if callable(choice):
@@ -75,7 +77,7 @@ class Metric:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy needs a callback of its own: an address means nothing in another process."""
-        return Metric, (self.choice,)
+        return Metric, (self.choice,), {"interruption": self.interruption}
 
     @property
     def spherical(self) -> bool:
@@ -112,9 +114,10 @@ class Metric:
         return cast(Separation, distance if np.ndim(distance) else float(distance))
 
     def raise_failure(self) -> None:
-        """Raise what a user's function raised in a kernel, whose results are then worthless."""
+        """Raise if a kernel's results are worthless: it was stopped, or a user's metric failed."""
         if self._callback is not None:
             self._callback.raise_failure()
+        self.interruption.raise_if_requested()
 
     @contextmanager
     def measuring(self) -> Iterator[int]:

@@ -5,7 +5,9 @@ and restored. A program that has its points in order needs only `kcenter.Dynamic
 """
 
 from kcenter._core.changes import DIRECT, Changes, Op, Outcome
+from kcenter._core.room import NoRoom
 from kcenter._core.saved import Saved
+from kcenter._distance.interruption import Interrupted
 from kcenter._models.compact import NO_CHANGES
 from kcenter._models.partitioned import (
     PartitionedCompactKCenter,
@@ -24,7 +26,9 @@ __all__ = [
     "NO_CHANGES",
     "Changes",
     "Id",
+    "Interrupted",
     "LivePoints",
+    "NoRoom",
     "Op",
     "Outcome",
     "PartitionedCompactKCenter",

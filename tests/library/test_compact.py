@@ -30,11 +30,14 @@ def check_invariants(model, metric, points, expires_at):
     longest_lived = [e for e in sorted(latest.values())[-model.k - 1 :] if e > model.now]
     assert sorted(expiries[level_rows(levels, 0)[0]]) == longest_lived
     for level, horizon in enumerate(levels.horizons):
-        gamma = ladder.guesses.gamma(ladder.finest + level - 1) if level else 0
+        # A level must be right for the finest and for the coarsest guess that it stands for.
+        gamma = ladder.guesses.gamma(levels.first_guesses[level]) if level else 0
+        is_top = level == len(levels.horizons) - 1
+        coarsest = gamma if is_top else ladder.guesses.gamma(levels.first_guesses[level + 1] - 1)
         attractors, representatives, orphans = level_rows(levels, level)
         places = sketch.columns.coords(attractors)
         between = oracle.distances(metric, places, places)[np.triu_indices(len(places), 1)]
-        assert (between >= 2 * gamma - slack).all()
+        assert (between >= 2 * coarsest - slack).all()
         attracted = oracle.distances(metric, places, sketch.columns.coords(representatives))
         assert (attracted.diagonal() <= 2 * gamma + slack).all()
         assert (expiries[representatives] >= expiries[attractors]).all()
@@ -65,7 +68,7 @@ def test_every_flush_keeps_every_invariant(monkeypatch, metric, shape, size):
 def state_of(model):
     sketch = model._sketches[0]
     levels = sketch.ladder.levels
-    held = [[*map(sketch.ids, level_rows(levels, level))] for level in range(len(levels.reaches))]
+    held = [[*map(sketch.ids, level_rows(levels, level))] for level in range(len(levels.horizons))]
     answer = model.solution()
     return held, levels.horizons.tolist(), model.stats(), answer.ids.tolist(), answer.radius
 
@@ -111,7 +114,9 @@ def test_the_ladder_shrinks_when_a_far_point_expires():
     for now in range(3):
         model.advance(now)
         model.insert(points, now + 1)
-        sizes.append(model.stats().levels)
+        guesses = model._sketches[0].ladder.levels.first_guesses
+        sizes.append(guesses[-1] - guesses[1])
+        assert model.stats().levels < 50
     assert sizes[0] > 300 > 50 > sizes[-1]
 
 

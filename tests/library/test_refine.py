@@ -185,7 +185,7 @@ def test_changing_k_keeps_the_slots_that_it_can():
 
 @pytest.mark.parametrize("strays_first", [False, True])
 def test_nine_strays_do_not_take_centres_when_ten_points_may_be_ignored(strays_first):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(1)
     points, strays, radii = rng.random((6000, 2)), rng.normal(size=(9, 2)) * 500, []
     for count in (0, 9):
         model = DynamicKCenter(10, outliers=10)

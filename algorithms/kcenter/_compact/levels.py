@@ -7,12 +7,16 @@ gone. Nothing else is stored, and levels share their points as rows of one pool.
 k+1 attractors *refute* the level: no k centres reach γ until the first of them expires, at the
 level's *horizon*. What expires by then is of no use to it. Every other point is within 4γ of a
 representative or an orphan that lives at least as long.
+
+Neighbouring guesses often make all the same choices: between two scales of distance, thousands do.
+So a level stands for a run of guesses, and is split when a batch tells them apart.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from kcenter._core.guesses import ZERO
 from kcenter._distance.distance import copy_vector, separation
 from kcenter._distance.scan import TILE_ROWS, Tile, first_in_reach, new_tile
 from kcenter.arrays import Floats, Indices, Ints, Mask
@@ -24,7 +28,7 @@ _NONE = -1
 class Levels(NamedTuple):
     """The state of all a ladder's levels: one per row of each array, the finest first."""
 
-    reaches: Floats  # 2γ, as a separation
+    first_guesses: Ints  # a level stands for the guesses from its own up to the next level's
     horizons: Floats
     attractor_counts: Ints
     attractors: Indices
@@ -40,6 +44,15 @@ class Pool(NamedTuple):
     expires_at: Floats
 
 
+class Plan(NamedTuple):
+    """The guesses that a batch is fed to: γ = 0, and then every one from `finest` on."""
+
+    reaches: Floats  # 2γ, as a separation
+    sources: Ints  # the old level that each guess starts from
+    finest: int
+    now: float
+
+
 class Workspace(NamedTuple):
     """Scratch space for the level in hand, by attractor slot."""
 
@@ -51,35 +64,90 @@ class Workspace(NamedTuple):
     all_slots: Ints
 
 
-def new_workspace(k: int, axes: int) -> Workspace:
-    vectors = np.empty((k + 1, axes))
-    expiries = np.empty(k + 1)
-    slots = np.arange(k + 1)
-    return Workspace(new_tile(), vectors, expiries, np.empty(k + 1, bool), slots.copy(), slots)
+def new_workspace(slot_count: int, axes: int) -> Workspace:
+    vectors = np.empty((slot_count, axes))
+    expiries = np.empty(slot_count)
+    is_fresh = np.empty(slot_count, bool)
+    slots = np.arange(slot_count)
+    return Workspace(new_tile(), vectors, expiries, is_fresh, slots.copy(), slots)
 
 
-def zero_level(k: int) -> Levels:
-    """With γ = 0, the attractors are the k+1 longest-lived distinct points."""
-    rows = np.zeros((3, 1, k + 1), np.int32)
-    counts = np.zeros((2, 1), np.int64)
-    return Levels(np.zeros(1), np.full(1, -np.inf), counts[0], rows[0], rows[1], counts[1], rows[2])
-
-
-def copy_levels(levels: Levels, sources: Ints, reaches: Floats) -> Levels:
-    """New levels, each in the state of its source, with room to orphan every attractor."""
-    counts = levels.orphan_counts.take(sources)
-    most = counts.max()
-    orphans = np.zeros((len(sources), most + levels.attractors.shape[1]), np.int32)
-    orphans[:, :most] = levels.orphans[sources, :most]
+def new_levels(count: int, slot_count: int, orphan_count: int) -> Levels:
+    """Room for levels, which `feed` fills in."""
     return Levels(
-        reaches=reaches,
-        horizons=levels.horizons.take(sources),
-        attractor_counts=levels.attractor_counts.take(sources),
-        attractors=levels.attractors.take(sources, axis=0),
-        representatives=levels.representatives.take(sources, axis=0),
-        orphan_counts=counts,
-        orphans=orphans,
+        first_guesses=np.empty(count, np.int64),
+        horizons=np.empty(count),
+        attractor_counts=np.zeros(count, np.int64),
+        attractors=np.zeros((count, slot_count), np.int32),
+        representatives=np.zeros((count, slot_count), np.int32),
+        orphan_counts=np.zeros(count, np.int64),
+        orphans=np.zeros((count, orphan_count), np.int32),
     )
+
+
+def zero_level() -> Levels:
+    """With γ = 0, the attractors are the k+1 longest-lived distinct points. It has none yet."""
+    levels = new_levels(1, slot_count=0, orphan_count=0)
+    levels.first_guesses[0] = ZERO
+    levels.horizons[0] = -np.inf
+    return levels
+
+
+def extended(levels: Levels, longer: Levels, count: int) -> Levels:
+    """The longer levels, once the first `count` have been copied into them."""
+    for name in Levels._fields if count else ():
+        getattr(longer, name)[:count] = getattr(levels, name)
+    return longer
+
+
+def levels_bytes(count: int, slot_count: int, orphan_count: int) -> int:
+    return count * (32 + 8 * slot_count + 4 * orphan_count)
+
+
+def trimmed(levels: Levels, rows: slice) -> Levels:
+    """A copy of some levels, no wider than the fullest of them."""
+    attractor_counts = levels.attractor_counts[rows].copy()
+    orphan_counts = levels.orphan_counts[rows].copy()
+    slot_count = attractor_counts.max()
+    orphan_count = orphan_counts.max()
+    return Levels(
+        first_guesses=levels.first_guesses[rows].copy(),
+        horizons=levels.horizons[rows].copy(),
+        attractor_counts=attractor_counts,
+        attractors=levels.attractors[rows, :slot_count].copy(),
+        representatives=levels.representatives[rows, :slot_count].copy(),
+        orphan_counts=orphan_counts,
+        orphans=levels.orphans[rows, :orphan_count].copy(),
+    )
+
+
+@inlined
+def _copy_level(old: Levels, source: int, new: Levels, level: int) -> None:
+    new.horizons[level] = old.horizons[source]
+    new.attractor_counts[level] = old.attractor_counts[source]
+    new.orphan_counts[level] = old.orphan_counts[source]
+    for slot in range(old.attractor_counts[source]):
+        new.attractors[level, slot] = old.attractors[source, slot]
+        new.representatives[level, slot] = old.representatives[source, slot]
+    for i in range(old.orphan_counts[source]):
+        new.orphans[level, i] = old.orphans[source, i]
+
+
+@inlined
+def _are_equal(levels: Levels, a: int, b: int) -> bool:
+    if (
+        levels.horizons[a] != levels.horizons[b]
+        or levels.attractor_counts[a] != levels.attractor_counts[b]
+        or levels.orphan_counts[a] != levels.orphan_counts[b]
+    ):
+        return False
+    differences = 0
+    for slot in range(levels.attractor_counts[a]):
+        differences += levels.attractors[a, slot] != levels.attractors[b, slot]
+        differences += levels.representatives[a, slot] != levels.representatives[b, slot]
+    for i in range(levels.orphan_counts[a]):
+        differences += levels.orphans[a, i] != levels.orphans[b, i]
+    return differences == 0
 
 
 @inlined
@@ -88,17 +156,16 @@ def _orphan(levels: Levels, level: int, slot: int) -> None:
     levels.orphan_counts[level] += 1
 
 
-@kernel
-def expire(levels: Levels, pool: Pool, now: float) -> None:
+@inlined
+def _expire(levels: Levels, level: int, pool: Pool, now: float) -> None:
     """An expired attractor's representative becomes an orphan."""
-    for level in range(len(levels.reaches)):
-        levels.horizons[level] = max(levels.horizons[level], now)
-        for slot in range(levels.attractor_counts[level] - 1, -1, -1):
-            if pool.expires_at[levels.attractors[level, slot]] <= now:
-                _orphan(levels, level, slot)
-                last = levels.attractor_counts[level] = levels.attractor_counts[level] - 1
-                levels.attractors[level, slot] = levels.attractors[level, last]
-                levels.representatives[level, slot] = levels.representatives[level, last]
+    levels.horizons[level] = max(levels.horizons[level], now)
+    for slot in range(levels.attractor_counts[level] - 1, -1, -1):
+        if pool.expires_at[levels.attractors[level, slot]] <= now:
+            _orphan(levels, level, slot)
+            last = levels.attractor_counts[level] = levels.attractor_counts[level] - 1
+            levels.attractors[level, slot] = levels.attractors[level, last]
+            levels.representatives[level, slot] = levels.representatives[level, last]
 
 
 @inlined
@@ -134,10 +201,21 @@ def _search(
 
 @kernel
 def _insert(
-    metric: int, levels: Levels, level: int, pool: Pool, arrivals: Indices, work: Workspace
-) -> int:
-    """Arrivals come in falling order of expiry, so the horizon ends them. Counts distances."""
-    reach = levels.reaches[level]
+    metric: int,
+    levels: Levels,
+    level: int,
+    pool: Pool,
+    arrivals: Indices,
+    work: Workspace,
+    reach: float,
+    finer_reach: float,
+) -> tuple[int, float]:
+    """Arrivals come in falling order of expiry, so the horizon ends them.
+
+    Gives the distances spent, and the widest gap over which a point was attracted: any reach down
+    to that would have done the same. It stops measuring that gap once it is beyond `finer_reach`.
+    """
+    widest = 0.0
     distances = 0
     attractors = levels.attractors[level]
     representatives = levels.representatives[level]
@@ -155,7 +233,7 @@ def _insert(
         fresh = 0
         for i, row in enumerate(part):
             if pool.expires_at[row] <= levels.horizons[level]:
-                return distances
+                return distances, widest
             slot = work.tile.positions[i]
             count = levels.attractor_counts[level]
             distances += min(slot + 1, known)
@@ -163,6 +241,10 @@ def _insert(
                 slots = work.fresh_slots[:fresh] if slot == known else work.all_slots[:count]
                 slot, tried = _search(metric, reach, pool, row, work, slots)
                 distances += tried
+            if widest <= finer_reach and slot != _NONE:
+                gap = separation(metric, work.attractor_vectors, slot, pool.vectors, row)
+                widest = max(widest, gap)
+                distances += 1
             if slot == _NONE:
                 slot = count
                 if count < len(attractors):
@@ -184,7 +266,7 @@ def _insert(
             first_to_expire = _refute(levels, level, work)
         if len(part) < TILE_ROWS:
             break
-    return distances
+    return distances, widest
 
 
 @inlined
@@ -198,19 +280,51 @@ def _clean_up(levels: Levels, level: int, pool: Pool) -> None:
     levels.orphan_counts[level] = count
 
 
+@inlined
+def _shares_source(plan: Plan, guess: int) -> bool:
+    """Whether the next finer guess starts from the same level. The zero level stays apart."""
+    return bool(guess > 1 and plan.sources[guess - 1] == plan.sources[guess])
+
+
 @kernel
-def feed(metric: int, levels: Levels, pool: Pool, arrivals: Indices, work: Workspace) -> int:
-    """Coarse levels first, because a horizon holds for every finer level. Counts distances."""
-    horizon = -np.inf
+def feed(
+    metric: int,
+    old: Levels,
+    plan: Plan,
+    new: Levels,
+    pool: Pool,
+    arrivals: Indices,
+    work: Workspace,
+    guess: int,
+    count: int,
+) -> tuple[int, int, int]:
+    """Add to the first `count` new levels, from a guess of the plan down, until they are full.
+
+    Coarse levels come first, because a horizon holds for every finer level. Gives the guess to go
+    on from, or -1; the new count; and the distances spent.
+    """
     distances = 0
-    for level in range(len(levels.reaches) - 1, -1, -1):
-        if level > 0:  # the zero level stands in for others, so it must find its own witnesses
-            levels.horizons[level] = max(levels.horizons[level], horizon)
-        if len(arrivals) and pool.expires_at[arrivals[0]] > levels.horizons[level]:
-            distances += _insert(metric, levels, level, pool, arrivals, work)
-        _clean_up(levels, level, pool)
-        horizon = levels.horizons[level]
-    return distances
+    while guess >= 0 and count < len(new.horizons):
+        _copy_level(old, plan.sources[guess], new, count)
+        _expire(new, count, pool, plan.now)
+        # The zero level stands in for others, so it must find its own witnesses.
+        follows_coarser = guess > 0 and count > 0
+        if follows_coarser:
+            new.horizons[count] = max(new.horizons[count], new.horizons[count - 1])
+        widest = 0.0
+        if len(arrivals) and pool.expires_at[arrivals[0]] > new.horizons[count]:
+            reach = plan.reaches[guess]
+            finer_reach = plan.reaches[guess - 1] if _shares_source(plan, guess) else -1.0
+            spent, widest = _insert(metric, new, count, pool, arrivals, work, reach, finer_reach)
+            distances += spent
+        _clean_up(new, count, pool)
+        while _shares_source(plan, guess) and plan.reaches[guess - 1] >= widest:
+            guess -= 1
+        if not (follows_coarser and _are_equal(new, count - 1, count)):
+            count += 1
+        new.first_guesses[count - 1] = plan.finest + guess - 1 if guess else ZERO
+        guess -= 1
+    return guess, count, distances
 
 
 @kernel
@@ -218,7 +332,7 @@ def renumber(levels: Levels, new_rows: Indices, kept: Indices) -> int:
     """List the rows that some level stores in `kept`, count them, and use their new numbers."""
     new_rows[:] = -1
     count = 0
-    for level in range(len(levels.reaches)):
+    for level in range(len(levels.horizons)):
         attracting = levels.attractor_counts[level]
         for rows in (
             levels.attractors[level][:attracting],

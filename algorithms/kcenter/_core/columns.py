@@ -1,7 +1,7 @@
 """Points as columns of arrays, with spare rows at the end. Both modes store theirs this way."""
 
-import copy
 from collections.abc import Sequence
+from functools import lru_cache
 from operator import length_hint
 
 import numpy as np
@@ -9,8 +9,24 @@ import numpy as np
 from kcenter.arrays import AnyArray, Floats, Indices, Ints
 from kcenter.metrics import Metric
 
-_OBJECT_OVERHEAD_BYTES = 40
+_OBJECT_OVERHEAD_BYTES = 52  # between that of `bytes` and that of `str`, as allocated
 _CACHED_BYTES = 1 << 18
+
+
+@lru_cache(maxsize=256)
+def _record_type(fields: tuple[tuple[str, np.dtype, tuple[int, ...]], ...]) -> np.dtype:
+    """Shared, because it takes more memory than a few records do."""
+    return np.dtype(list(fields))
+
+
+def point_bytes(metric: Metric, dimension: int) -> int:
+    """What a row takes in the columns that every point has."""
+    coords = dimension if metric.spherical else 0
+    return 8 * (axis_count(metric, dimension) + coords + 1)
+
+
+def axis_count(metric: Metric, dimension: int) -> int:
+    return 3 if metric.name == "haversine" else dimension
 
 
 class Columns(dict[str, AnyArray]):
@@ -22,8 +38,10 @@ class Columns(dict[str, AnyArray]):
     def __init__(self, metric: Metric, dimension: int, **others: type) -> None:
         super().__init__({name: np.empty(0, dtype) for name, dtype in others.items()})
         self._metric = metric
-        self._object_bytes = 0
-        self["vectors"] = np.empty((0, 3 if metric.name == "haversine" else dimension))
+        self.dimension = dimension
+        self.row_bytes = point_bytes(metric, dimension) + sum(c.itemsize for c in self.values())
+        self.object_bytes = 0
+        self["vectors"] = np.empty((0, axis_count(metric, dimension)))
         self["expires_at"] = np.empty(0)
         if metric.spherical:
             self["coords"] = np.empty((0, dimension))
@@ -35,10 +53,37 @@ class Columns(dict[str, AnyArray]):
     @property
     def nbytes(self) -> int:
         """An object counts by its length, which is right for the text that a service stores."""
-        return sum(column.nbytes for column in self.values()) + self._object_bytes
+        return self.capacity * self.row_bytes + self.object_bytes
+
+    def add(self, name: str, column: AnyArray) -> None:
+        self[name] = column
+        self.row_bytes += column.itemsize
+
+    def records(self, count: int) -> AnyArray:
+        """A copy of the first rows, in one array with a field for each column."""
+        fields = tuple((name, column.dtype, column.shape[1:]) for name, column in self.items())
+        records = np.empty(count, _record_type(fields))
+        for name, column in self.items():
+            records[name] = column[:count]
+        return records
+
+    def load(self, records: AnyArray) -> None:
+        """Replace all rows by a copy of what `records` gave."""
+        for name in records.dtype.names or ():
+            if name in self:
+                self[name] = records[name].copy()
+            else:
+                self.add(name, records[name].copy())
+
+    def view(self) -> "Columns":
+        """The same arrays, in a mapping of their own."""
+        twin = Columns.__new__(Columns)
+        twin.update(self)
+        vars(twin).update(vars(self))
+        return twin
 
     def copy(self) -> "Columns":
-        twin = copy.copy(self)
+        twin = self.view()
         twin.update({name: column.copy() for name, column in self.items()})
         return twin
 
@@ -52,23 +97,23 @@ class Columns(dict[str, AnyArray]):
         """A column of objects exists once it is used, and holds None in its spare rows."""
         if values is not None:
             if name not in self:
-                self[name] = np.empty(self.capacity, object)
-                self[f"{name}_bytes"] = np.zeros(self.capacity, np.uint32)
+                self.add(name, np.empty(self.capacity, object))
+                self.add(f"{name}_bytes", np.zeros(self.capacity, np.uint32))
             self[name][rows] = np.fromiter(values, object, len(values))
             sizes = np.fromiter(map(length_hint, values), np.int64, len(values))
             sizes[sizes > 0] += _OBJECT_OVERHEAD_BYTES
             self[f"{name}_bytes"][rows] = sizes
-            self._object_bytes += int(sizes.sum())
+            self.object_bytes += int(sizes.sum())
 
     def clear_objects(self, name: str, rows: Ints) -> None:
         if name in self:
-            self._object_bytes -= int(self[f"{name}_bytes"][rows].sum())
+            self.object_bytes -= int(self[f"{name}_bytes"][rows].sum())
             self[f"{name}_bytes"][rows] = 0
             self[name][rows] = None
 
     def keep(self, kept: Indices | Ints, capacity: int, in_place: bool = False) -> None:
         """Move the kept rows to the front, and drop the rest. In place, they must ascend."""
-        self._object_bytes = 0
+        self.object_bytes = 0
         count = len(kept)
         for name, old in self.items():
             column = old
@@ -85,7 +130,7 @@ class Columns(dict[str, AnyArray]):
                     column[count:] = None
             if name.endswith("_bytes"):
                 column[count:] = 0
-                self._object_bytes += int(column[:count].sum())
+                self.object_bytes += int(column[:count].sum())
 
     def coords(self, rows: Indices | Ints) -> Floats:
         return self["coords" if self._metric.spherical else "vectors"].take(rows, axis=0)

@@ -16,6 +16,7 @@ from kcenter._core.saved import Saved, check_within, checked_array
 from kcenter.arrays import Floats
 from kcenter.compiled import kernel
 
+DISORDER_BYTES = 500  # about what a `Disorder` takes
 _SCALES = 63
 # For each scale: the soonest expiry in the closed half of the open block; the latest expiry up to
 # the end of the previous block, and of the one before; and until when the scale shows a gap.
@@ -43,17 +44,27 @@ def _observe(scales: Floats, arrivals: int, expiries: Floats, disordered_until: 
     return disordered_until
 
 
+_UNREACHED = np.full((_SCALES, 4), -np.inf)
+_UNREACHED[:, _SOONEST] = np.inf
+
+
+def _scales_reached(arrivals: int) -> int:
+    return arrivals.bit_length() + 1
+
+
 class Disorder:
     """Estimates H for one source, from the expiries in their order of arrival."""
 
     def __init__(self) -> None:
-        self._scales = np.full((_SCALES, 4), -np.inf)
-        self._scales[:, _SOONEST] = np.inf
+        self._scales = _UNREACHED[:1].copy()
         self._arrivals = 0
         self._disordered_until = -np.inf  # even a gap of 1, which no scale shows
 
+    def _first_scales(self, count: int) -> Floats:
+        return np.concatenate((self._scales, _UNREACHED[len(self._scales) : count]))
+
     def saved(self) -> Saved:
-        times = np.append(self._scales, self._disordered_until)
+        times = np.append(self._first_scales(_SCALES), self._disordered_until)
         return {"disorder_times": times, "disorder_arrivals": np.array([self._arrivals])}
 
     @classmethod
@@ -62,12 +73,16 @@ class Disorder:
         times = checked_array(saved, "disorder_times", np.float64, 4 * _SCALES + 1)
         arrivals = checked_array(saved, "disorder_arrivals", np.int64, 1)
         check_within("arrivals", arrivals, 1 << (_SCALES - 3))
-        disorder._scales.flat[:] = times[:-1]
         disorder._disordered_until = float(times[-1])
         disorder._arrivals = int(arrivals[0])
+        scales = times[:-1].reshape(_SCALES, 4)
+        disorder._scales = scales[: _scales_reached(disorder._arrivals)].copy()
         return disorder
 
     def observe(self, expiries: Floats) -> None:
+        count = _scales_reached(self._arrivals + len(expiries))
+        if count > len(self._scales):
+            self._scales = self._first_scales(count)
         until = _observe(self._scales, self._arrivals, expiries, self._disordered_until)
         self._arrivals = self._arrivals + len(expiries)
         self._disordered_until = until

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kcenter._distance.interruption import is_set
 from kcenter._distance.scan import PART_ROWS, Block, measure, measure_part, whole_block
-from kcenter.arrays import Floats, Ints
+from kcenter.arrays import Codes, Floats, Ints
 from kcenter.compiled import kernel
 from kcenter.metrics import Metric
 
@@ -53,13 +54,13 @@ def _add_center(metric: int, vectors: Floats, block: Block, gaps: Floats, center
 
 @kernel
 def _traverse(
-    metric: int, vectors: Floats, block: Block, gaps: Floats, centers: Ints
+    metric: int, vectors: Floats, block: Block, gaps: Floats, centers: Ints, stop: Codes
 ) -> tuple[int, float]:
     farthest = centers[0]
     for count in range(len(centers)):
         centers[count] = farthest
         farthest = _add_center(metric, vectors, block, gaps, farthest)
-        if gaps[farthest] == 0:
+        if gaps[farthest] == 0 or is_set(stop):
             return count + 1, 0.0
     return len(centers), gaps[farthest]
 
@@ -69,8 +70,9 @@ def farthest_first(metric: Metric, vectors: Floats, k: int, first: int = 0) -> T
     centers = np.full(min(k, len(vectors)), first, np.int64)
     block = whole_block(metric.code, vectors, k)
     gaps = np.full(len(vectors), np.inf)
+    stop = metric.interruption.current_flag
     with metric.measuring() as code:
-        count, widest = _traverse(code, vectors, block, gaps, centers)
+        count, widest = _traverse(code, vectors, block, gaps, centers, stop)
     return Traversal(centers[:count], metric.distance(widest))
 
 

@@ -7,6 +7,7 @@ from kcenter.metrics import ROUNDING_MARGIN, Metric
 # So far down that γ is 0. This level settles streams with at most k distinct points.
 ZERO = -(2**62)
 _MOST_REMEMBERED = 1_000
+_REMEMBERED_BYTES = 90
 
 
 class Guesses:
@@ -17,6 +18,13 @@ class Guesses:
         self._reaches: dict[int, float] = {}
         # A shade smaller, so that the guarantee survives the widening of both bounds.
         self.log_step = math.log1p(growth) - 4 * ROUNDING_MARGIN
+
+    @property
+    def nbytes(self) -> int:
+        return _REMEMBERED_BYTES * len(self._reaches)
+
+    def rest(self) -> None:
+        self._reaches.clear()
 
     def gamma(self, index: int) -> float:
         exponent = index * self.log_step

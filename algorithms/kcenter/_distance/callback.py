@@ -25,12 +25,24 @@ class Callback:
     """Lets kernels call a user's distance function, through a C address."""
 
     def __init__(self, function: DistanceFunction) -> None:
+        # The pointer holds on to what it calls. If that were this object, neither would be freed.
+        self._guarded = _Guarded(function)
+        self._pointer = _PROTOTYPE(self._guarded.distance)
+        # `ctypes.cast` would make the pointer refer to itself.
+        self.address = ctypes.c_void_p.from_buffer(self._pointer).value or 0
+
+    def raise_failure(self) -> None:
+        self._guarded.raise_failure()
+
+
+class _Guarded:
+    """Calls a user's function, and keeps what it raises until the kernel has returned."""
+
+    def __init__(self, function: DistanceFunction) -> None:
         self._function = function
         self._failure: BaseException | None = None
-        self._pointer = _PROTOTYPE(self._distance)
-        self.address = ctypes.cast(self._pointer, ctypes.c_void_p).value or 0
 
-    def _distance(self, first: int, second: int, dimension: int) -> float:
+    def distance(self, first: int, second: int, dimension: int) -> float:
         if self._failure is not None:
             return 0.0
         try:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kcenter._distance.distance import MANHATTAN, SQUARED, on_map, separation
-from kcenter.arrays import Floats, Indices, Ints
+from kcenter._distance.interruption import NEVER, is_set
+from kcenter.arrays import Codes, Floats, Indices, Ints
 from kcenter.compiled import inlined, kernel
 
 TILE_ROWS = 256
@@ -27,10 +28,17 @@ class Tile(NamedTuple):
     # The results, one per row of the pool.
     positions: Ints
     gaps: Floats
+    # Once this is set, scans measure nothing more: they find every row at the first centre.
+    stop: Codes
 
 
-def new_tile() -> Tile:
-    return Tile(np.zeros((3, TILE_ROWS)), np.empty(TILE_ROWS, np.int64), np.empty(TILE_ROWS))
+def new_tile(most_rows: int = TILE_ROWS, stop: Codes = NEVER) -> Tile:
+    rows = min(most_rows, TILE_ROWS)
+    return Tile(np.zeros((3, rows)), np.empty(rows, np.int64), np.empty(rows), stop)
+
+
+def tile_bytes(most_rows: int) -> int:
+    return 40 * min(most_rows, TILE_ROWS)
 
 
 @inlined
@@ -63,7 +71,7 @@ def first_in_reach(
     """For each row, the position of the first centre within `reach`, or `len(centers)`."""
     positions = tile.positions
     positions[: len(pool)] = len(centers)
-    if _load(metric, vectors, pool, tile):
+    if not is_set(tile.stop) and _load(metric, vectors, pool, tile):
         for position in range(len(centers) - 1, -1, -1):
             center = _in_three_axes(centers, position)
             for i in range(len(pool)):
@@ -72,6 +80,9 @@ def first_in_reach(
                 )
         return
     for i in range(len(pool)):
+        if is_set(tile.stop):
+            positions[i] = 0
+            continue
         for position in range(len(centers)):
             if separation(metric, centers, position, vectors, pool[i]) <= reach:
                 positions[i] = position
@@ -85,7 +96,7 @@ def nearest(metric: int, centers: Floats, vectors: Floats, pool: Indices, tile: 
     gaps = tile.gaps
     positions[: len(pool)] = 0
     gaps[: len(pool)] = np.inf
-    if _load(metric, vectors, pool, tile):
+    if not is_set(tile.stop) and _load(metric, vectors, pool, tile):
         for position in range(len(centers)):
             center = _in_three_axes(centers, position)
             for i in range(len(pool)):
@@ -94,6 +105,9 @@ def nearest(metric: int, centers: Floats, vectors: Floats, pool: Indices, tile: 
                 gaps[i] = min(gaps[i], gap)
         return
     for i in range(len(pool)):
+        if is_set(tile.stop):
+            gaps[i] = 0.0
+            continue
         for position in range(len(centers)):
             gap = separation(metric, centers, position, vectors, pool[i])
             if gap < gaps[i]:

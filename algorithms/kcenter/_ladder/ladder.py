@@ -14,7 +14,7 @@ import numpy as np
 
 from kcenter._core.farthest_first import farthest_first
 from kcenter._core.guesses import ZERO, Guesses
-from kcenter._distance.scan import new_tile
+from kcenter._distance.scan import Tile, new_tile, tile_bytes
 from kcenter._ladder.level import (
     CLUSTER_COUNT,
     DISTANCES,
@@ -22,6 +22,7 @@ from kcenter._ladder.level import (
     ROWS_SEEN,
     Level,
     catch_up,
+    level_bytes,
     new_level,
     renumber,
 )
@@ -30,6 +31,7 @@ from kcenter.arrays import Indices, Ints
 from kcenter.metrics import ROUNDING_MARGIN, Metric
 
 _MOST_LEVELS = 4
+_OVERHEAD_BYTES = 900  # a ladder's Python objects, as measured
 # Past this factor from the last answer, a farthest-first estimate is cheaper than galloping on.
 _GALLOP_FACTOR = 1.5
 
@@ -59,14 +61,32 @@ class Ladder:
         self._metric = metric
         self._work = work
         self.guesses = Guesses(metric, epsilon / 2)
-        self._tile = new_tile()
+        self._tile: Tile | None = None  # all the levels share it
         self._last: int | None = None
         self.levels: dict[int, Level] = {}  # the least recently used first
 
     @property
     def nbytes(self) -> int:
-        parts = (part for level in self.levels.values() for part in level)
-        return sum(part.nbytes for part in parts if isinstance(part, np.ndarray))
+        for level in self.levels.values():
+            return self.bytes_over(len(level.homes), level.center_vectors.shape[1], searched=False)
+        return self.bytes_over(0, 0, searched=False)
+
+    def bytes_over(self, capacity: int, axes: int, searched: bool) -> int:
+        """Over a store of that size: with the present levels, or with all that a search builds."""
+        count = _MOST_LEVELS if searched else len(self.levels)
+        levels = count and count * level_bytes(self._k, capacity, axes) + tile_bytes(capacity)
+        return _OVERHEAD_BYTES + levels + self.guesses.nbytes
+
+    def rest(self) -> None:
+        """Drop the levels. The next search still starts where the last one ended."""
+        self.levels.clear()
+        self.guesses.rest()
+        self._tile = None
+
+    def _tile_for(self, capacity: int) -> Tile:
+        if self._tile is None:
+            self._tile = new_tile(capacity, self._metric.interruption.flag)
+        return self._tile
 
     def bracket(self, store: PointStore) -> Bracket:
         """For a store that has live points."""
@@ -140,7 +160,8 @@ class Ladder:
         # The level is out of the cache while it changes, so a failing metric takes it along.
         level = self.levels.pop(index, None)
         if level is None:
-            level = new_level(self.guesses.reach(index), self._k, store.rows, self._tile)
+            tile = self._tile_for(store.columns.capacity)
+            level = new_level(self.guesses.reach(index), self._k, store.rows, tile)
         feasible = catch_up(self._metric.code, level, store.rows)
         self._metric.raise_failure()
         self._work.distances += int(level.tally[DISTANCES])
@@ -154,9 +175,11 @@ class Ladder:
     def follow(self, store: PointStore, compaction: Compaction) -> None:
         """Renumber the levels' rows. Those that have missed most of them are cheaper to rebuild."""
         kept, capacity = compaction
+        if capacity != store.columns.capacity:
+            self._tile = None
         for index, level in list(self.levels.items()):
             seen = kept[: kept.searchsorted(level.tally[ROWS_SEEN])]
-            if 2 * len(seen) <= len(kept):
+            if 2 * len(seen) <= len(kept) or len(level.numbers) != min(self._k, capacity):
                 del self.levels[index]
                 continue
             homes = level.homes
@@ -165,4 +188,5 @@ class Ladder:
                 homes = np.empty(capacity, np.int32)
                 next_member = np.empty(capacity, np.int32)
             renumber(level, store.rows, seen, homes, next_member)
-            self.levels[index] = level._replace(homes=homes, next_member=next_member)
+            tile = self._tile_for(capacity)
+            self.levels[index] = level._replace(homes=homes, next_member=next_member, tile=tile)

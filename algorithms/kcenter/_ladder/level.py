@@ -21,6 +21,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kcenter._distance.distance import copy_vector, separation
+from kcenter._distance.interruption import is_set
 from kcenter._distance.scan import TILE_ROWS, Tile, first_in_reach
 from kcenter._store.rows import DEPARTURE_COUNT, LIVE, NO_ROW, ROW_COUNT, Rows
 from kcenter.arrays import Floats, Indices, Ints
@@ -29,6 +30,7 @@ from kcenter.compiled import inlined, kernel
 VANISHING, PERSISTENT = range(2)
 NO_HOME = -1
 _ELDER_SHARE = 32
+_OVERHEAD_BYTES = 1_700  # a level's Python objects, as measured
 # Entries of `Level.tally`.
 CLUSTER_COUNT, ROWS_SEEN, DEPARTURES_SEEN, DISTANCES, RECLUSTERINGS = range(5)
 
@@ -52,8 +54,13 @@ class Level(NamedTuple):
     tally: Ints
 
 
+def level_bytes(k: int, capacity: int, axes: int) -> int:
+    return _OVERHEAD_BYTES + min(k, capacity) * (36 + 8 * axes) + 8 * capacity
+
+
 def new_level(reach: float, k: int, rows: Rows, tile: Tile) -> Level:
     capacity, dimension = rows.vectors.shape
+    k = min(k, capacity)  # there cannot be more clusters than rows
     tally = np.zeros(5, np.int64)
     tally[DEPARTURES_SEEN] = rows.tally[DEPARTURE_COUNT]
     return Level(
@@ -133,6 +140,8 @@ def expire_centers(metric: int, level: Level, rows: Rows) -> None:
         center = level.center_rows[position]
         if center != NO_ROW and rows.state[center] == LIVE:
             continue
+        if is_set(level.tile.stop):
+            return
         number = level.numbers[position]
         level.tally[CLUSTER_COUNT] -= 1
         for later in range(position, level.tally[CLUSTER_COUNT]):
@@ -215,6 +224,8 @@ def refill(metric: int, level: Level, rows: Rows) -> None:
         count = _gather_elders(rows, pool)
         elders = pool[:count]
         while len(elders) and level.tally[CLUSTER_COUNT] < k:
+            if is_set(level.tile.stop):
+                return
             center = longest_lived(rows, elders)
             elders = elders[: open_cluster(metric, level, rows, center, elders)]
         for row in elders:

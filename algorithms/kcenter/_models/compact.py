@@ -6,6 +6,7 @@ from kcenter._compact.sketch import Arrivals, Sketch
 from kcenter._core.changes import Changes, Outcome
 from kcenter._core.farthest_first import farthest_first
 from kcenter._core.guesses import Guesses
+from kcenter._core.room import Room
 from kcenter._core.solution import Solution
 from kcenter._distance.callback import DistanceFunction
 from kcenter._models.streaming import SourceRows, Stats, StreamingKCenter
@@ -79,23 +80,33 @@ class CompactKCenter(StreamingKCenter):
         arrivals = Arrivals(
             ids, changes.points, changes.expires_at, changes.written_at, changes.payloads
         )
+        room = self._new_room()
         changed: dict[int, Sketch] = {}
-        for source, rows in by_source:
-            if source not in changed:
-                changed[source] = self._sketch_to_change(source, changes.points.shape[1])
-            changed[source].append(arrivals if len(by_source) == 1 else arrivals.take(rows))
+        try:
+            for source, rows in by_source:
+                if source not in changed:
+                    changed[source] = self._sketch_to_change(source, changes, len(by_source) == 1)
+                taken = arrivals if len(by_source) == 1 else arrivals.take(rows)
+                changed[source].append(taken, room)
+        except BaseException:
+            for source in changed.keys() & self._sketches.keys():
+                self._sketches[source].trim()
+            raise
         self._sketches.update(changed)
         return np.full(len(ids), Outcome.INSERTED.value, np.uint8)
 
     def _new_sketch(self, dimension: int) -> Sketch:
         return Sketch(self._k, self._guesses, self._metric, dimension)
 
-    def _sketch_to_change(self, source: int, dimension: int) -> Sketch:
+    def _new_room(self) -> Room:
+        return Room(may_allocate=None)
+
+    def _sketch_to_change(self, source: int, changes: Changes, is_alone: bool) -> Sketch:
+        """A draft, if the batch can fail half way: in a user's function, or for want of room."""
         sketch = self._sketches.get(source)
         if sketch is None:
-            return self._new_sketch(dimension)
-        # A user's function may fail half way.
-        return sketch.copy() if self._metric.name is None else sketch
+            return self._new_sketch(changes.points.shape[1])
+        return sketch if is_alone and not sketch.will_flush(len(changes.ops)) else sketch.draft()
 
     def solution(self) -> Solution:
         """Farthest-first over the live points that any level stores.
@@ -104,6 +115,10 @@ class CompactKCenter(StreamingKCenter):
         one, and the guess below, γ/(1+ε/4), is a lower bound. So is half of farthest-first's own
         radius r. Hence r + 4γ ≤ (6+ε) × the larger bound, for any number of sketches.
         """
+        with self._metric.interruption:
+            return self._solution()
+
+    def _solution(self) -> Solution:
         sketches = [self._sketches[source] for source in sorted(self._sketches)]
         live = [(sketch, sketch.live_rows(self._now)) for sketch in sketches]
         if not any(len(rows) for _, rows in live):
@@ -136,13 +151,15 @@ class CompactKCenter(StreamingKCenter):
         )
 
     def stats(self) -> Stats:
-        sketches = self._sketches.values()
-        arrays = (array for sketch in sketches for array in (sketch.columns, *sketch.ladder.levels))
-        return Stats(
-            stored_points=self.stored_points,
-            unflushed_points=sum(sketch.unflushed for sketch in sketches),
-            state_bytes=sum(array.nbytes for array in arrays),
-            levels=sum(len(sketch.ladder.levels.reaches) for sketch in sketches),
-            distances=sum(sketch.ladder.distances for sketch in sketches),
-            reclusterings=0,
-        )
+        stored = 0
+        unflushed = 0
+        state_bytes = self._own_bytes + self._guesses.nbytes
+        levels = 0
+        distances = 0
+        for sketch in self._sketches.values():
+            stored += sketch.stored
+            unflushed += sketch.unflushed
+            state_bytes += sketch.nbytes
+            levels += len(sketch.ladder.levels.horizons)
+            distances += sketch.ladder.distances
+        return Stats(stored, unflushed, state_bytes, levels, distances, reclusterings=0)

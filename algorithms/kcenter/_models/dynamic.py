@@ -13,7 +13,8 @@ from kcenter._models.streaming import SourceRows, Stats, StreamingKCenter
 from kcenter._search.browse import Cursor, Page, Sample, page_of, sample_of
 from kcenter._search.certified import Certified
 from kcenter._search.effort import Snapshot
-from kcenter._search.published import Published, SlotCenters
+from kcenter._search.paused import PausedCenters
+from kcenter._search.published import Published
 from kcenter._store.rows import NO_ROW
 from kcenter._store.store import Compaction, PointStore
 from kcenter.arrays import Codes, Ids, Ints
@@ -80,6 +81,7 @@ class DynamicKCenter(StreamingKCenter):
         self._refine = bool(refine)
         self._store: PointStore | None = None
         self._certified: Certified | None = None
+        self._paused: PausedCenters | None = None  # in place of `_certified`, until the next answer
         self._work = Work()
         self._numbers_seen = 0
         self.reconfigure(k, epsilon, outliers)
@@ -97,31 +99,42 @@ class DynamicKCenter(StreamingKCenter):
         checked = checked_count("k", k, least=1), checked_epsilon(epsilon)
         if checked_count("outliers", outliers, least=0) and not self._refine:
             raise ValueError("outliers must be 0 with refine=False, which is the bare ladder")
-        slot_centers = (
-            self._refined()[0].slot_centers() if self._certified is not None and len(self) else None
-        )
         self._k, self._epsilon = checked
         self._outliers = int(outliers)
         self._ladder = Ladder(self._k + self._outliers, self._epsilon, self._metric, self._work)
-        self._certified = None
-        if slot_centers is not None:
-            self._start_from(slot_centers)
+        self._pause()
+        if self._paused is not None:
+            self._paused.start_afresh()
 
-    def _start_from(self, slot_centers: SlotCenters) -> None:
-        if self._store is not None and slot_centers.rows[: self._k].max() != NO_ROW:
-            certified = self._new_certified(self._store)
-            certified.published.start_from(slot_centers, self._now)
-            self._certified = certified
+    def _pause(self) -> None:
+        """Drop the arrays behind the centres, which the next answer builds again."""
+        if self._certified is not None:
+            self._paused = self._certified.paused()
+            self._certified = None
+        if self._paused is not None:
+            self._paused.trim(self._k)
+
+    def _drop_centers(self) -> None:
+        self._certified = None
+        self._paused = None
 
     def _new_certified(self, store: PointStore) -> Certified:
-        published = Published(self._k, self._outliers, self._metric, store)
-        return Certified(published, self._ladder, self._epsilon)
+        slots_in_use = 0 if self._paused is None else len(self._paused.rows)
+        published = Published(self._k, self._outliers, self._metric, store, slots_in_use)
+        certified = Certified(published, self._ladder, self._epsilon)
+        if self._paused is not None:
+            certified.resume(self._paused)
+        return certified
+
+    def _open_store(self) -> PointStore | None:
+        """The store, for a call that reads or changes its rows."""
+        return self._store
 
     def _arrival_numbers(self, count: int) -> Ints:
         numbers = super()._arrival_numbers(count)
         # Only if the caller has named some points can a number be taken.
-        if self._numbers_seen < self._arrivals and self._store is not None:
-            taken = numbers[self._store.find(numbers) != NO_ROW]
+        if self._numbers_seen < self._arrivals and (store := self._open_store()) is not None:
+            taken = numbers[store.find(numbers) != NO_ROW]
             if len(taken):
                 raise ValueError(f"arrival number {taken[0]} is a live point's id; pass ids")
         self._numbers_seen += count
@@ -146,7 +159,7 @@ class DynamicKCenter(StreamingKCenter):
     def advance(self, now: float | np.datetime64) -> None:
         super().advance(now)
         if self._store is not None:
-            self._store.advance(self._now)
+            self._store.advance(self._now, self._follow)
 
     def solution(self, effort: float = 0) -> Solution:
         """The centres at the current time, with their certificate.
@@ -156,9 +169,9 @@ class DynamicKCenter(StreamingKCenter):
         """
         if checked_seconds(effort) and (snapshot := self.snapshot()) is not None:
             return snapshot.improve(effort)
-        store = self._store
-        if store is None or not len(store):
-            self._certified = None
+        store = self._open_store() if len(self) else None
+        if store is None:
+            self._drop_centers()
             return Solution.empty(self._dimension or 0)
         if self._refine:
             return self._refined()[1]
@@ -178,12 +191,19 @@ class DynamicKCenter(StreamingKCenter):
     def _refined(self) -> tuple[Published, Solution]:
         if not self._refine:
             raise ValueError("this needs the refined answer, but the model has refine=False")
-        assert self._store is not None
-        # It is out of the model while it changes, so a failing metric takes it along.
-        certified = self._certified or self._new_certified(self._store)
-        self._certified = None
-        solution = certified.solution(self._now)
+        with self._metric.interruption:
+            store = self._open_store()
+            assert store is not None
+            certified = self._certified
+            if certified is None:
+                certified = self._new_certified(store)
+            else:
+                self._paused = certified.paused()
+            # It is out of the model while it changes, so a failure leaves only the paused centres.
+            self._certified = None
+            solution = certified.solution(self._now)
         self._certified = certified
+        self._paused = None
         return certified.published, solution
 
     def snapshot(self) -> Snapshot | None:
@@ -214,34 +234,51 @@ class DynamicKCenter(StreamingKCenter):
         return sample_of(self._refined()[0], limit) if len(self) else None
 
     def stats(self) -> Stats:
-        store = self._store
-        refined_bytes = 0 if self._certified is None else self._certified.published.nbytes
+        row_count, store_bytes = self._store_size()
         return Stats(
-            stored_points=0 if store is None else store.row_count,
+            stored_points=row_count,
             unflushed_points=0,
-            state_bytes=0 if store is None else store.nbytes + self._ladder.nbytes + refined_bytes,
+            state_bytes=self._own_bytes + store_bytes + self._ladder.nbytes + self._center_bytes,
             levels=len(self._ladder.levels),
             distances=self._work.distances,
             reclusterings=self._work.reclusterings,
         )
 
+    def _store_size(self) -> tuple[int, int]:
+        """In rows, and in bytes."""
+        return (0, 0) if self._store is None else (self._store.row_count, self._store.nbytes)
+
+    @property
+    def _centers(self) -> Published | PausedCenters | None:
+        return self._paused if self._certified is None else self._certified.published
+
+    @property
+    def _center_bytes(self) -> int:
+        return 0 if (centers := self._centers) is None else centers.nbytes
+
     def _store_for(self, dimension: int) -> PointStore:
         """A new store is the model's only once something has been put into it."""
         if self._store is None:
-            return PointStore(self._metric, dimension, self._follow)
+            return PointStore(self._metric, dimension)
         return self._store
 
     def _store_changes(self, changes: Changes, by_source: SourceRows) -> Codes:
         store = self._store_for(changes.points.shape[1])
-        outcomes = store.apply(changes, self._now)
+        outcomes = store.apply(changes, self._now, self._follow)
         self._store = store
-        if self._certified is not None and np.count_nonzero(changes.ops):
+        if (centers := self._centers) is not None and np.count_nonzero(changes.ops):
             renewed = np.count_nonzero(outcomes == Outcome.RENEWED.value)
-            self._certified.published.note_renewals(int(renewed))
+            centers.note_renewals(int(renewed))
         return outcomes
 
     def _follow(self, compaction: Compaction) -> None:
-        if self._store is not None:
-            self._ladder.follow(self._store, compaction)
+        store = self._store
+        if store is None:
+            return
+        self._ladder.follow(store, compaction)
+        if not len(compaction.kept) and compaction.capacity < store.columns.capacity:
+            self._drop_centers()  # the stream has run dry
         if self._certified is not None:
             self._certified.published.follow(compaction)
+        if self._paused is not None:
+            self._paused.follow(store, compaction)

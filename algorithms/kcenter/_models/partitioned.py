@@ -7,18 +7,23 @@ from itertools import pairwise
 
 import numpy as np
 
+from kcenter._compact.sketch import new_sketch_bytes
 from kcenter._core.changes import Changes
+from kcenter._core.columns import axis_count, point_bytes
 from kcenter._core.disorder import Disorder
+from kcenter._core.room import Room
 from kcenter._core.saved import Saved, checked_coords, of_source, split_by_source
 from kcenter._distance.callback import DistanceFunction
 from kcenter._models.compact import CompactKCenter
 from kcenter._models.dynamic import DynamicKCenter
 from kcenter._models.streaming import SourceRows, StreamingKCenter
-from kcenter._search.published import SlotCenters
+from kcenter._search.paused import PausedCenters
+from kcenter._search.published import published_bytes
 from kcenter._store.history import KEEP_EVERYTHING, Retention
-from kcenter._store.partitioned import LivePoints, PartitionedStore
+from kcenter._store.packed import MOST_PACKED_ROWS, PackedStore
+from kcenter._store.partitioned import BOOKKEEPING_BYTES, LivePoints, PartitionedStore
 from kcenter._store.rows import NO_ROW
-from kcenter._store.store import Point
+from kcenter._store.store import Point, next_capacity, store_bytes
 from kcenter.arrays import Codes, Id
 from kcenter.compiled import for_kernels
 from kcenter.inputs import checked_ids, checked_time
@@ -29,6 +34,10 @@ _MOST_RUNS = 16  # a batch that changes source more often than this is cheaper t
 
 class Partitioned(StreamingKCenter):
     """What both partitioned models offer to a program that replays a log."""
+
+    # Before `apply` takes over a megabyte or so that `bytes_needed` may not foresee, it calls this
+    # with all the bytes that the batch will have taken by then. False makes it raise `NoRoom`.
+    may_allocate: Callable[[int], bool] | None = None
 
     def apply(self, changes: Changes) -> Codes:
         """Apply checked changes in order. Returns an `Outcome` for each."""
@@ -77,6 +86,24 @@ class Partitioned(StreamingKCenter):
 
     def shrink(self) -> None:
         """Give back the memory of points that are forgotten."""
+
+    @abstractmethod
+    def rest(self) -> None:
+        """Drop all that can be rebuilt, for a model that is idle. The answer stays the same."""
+
+    @abstractmethod
+    def bytes_needed(self, count: int, dimension: int) -> int:
+        """About how much `state_bytes` will grow by so many more changes and then an answer.
+
+        Payloads, groups and the text of ids are not included.
+        """
+
+    def interrupt(self) -> None:
+        """From any thread: make a call that is computing an answer raise `Interrupted`.
+
+        It has no effect on `apply`, nor on any call that starts later.
+        """
+        self._metric.interruption.request()
 
     @property
     @abstractmethod
@@ -129,19 +156,92 @@ class PartitionedKCenter(Partitioned, DynamicKCenter):
     ) -> None:
         super().__init__(k, epsilon, metric, outliers=outliers)
         self._retention = KEEP_EVERYTHING
+        self._packed: PackedStore | None = None  # in place of `_store`, while a small model rests
+
+    def __len__(self) -> int:
+        return 0 if (store := self._any_store) is None else len(store)
+
+    @property
+    def _any_store(self) -> PartitionedStore | PackedStore | None:
+        """For the calls that do not wake a model."""
+        return self._store if self._packed is None else self._packed
+
+    def _open_store(self) -> PartitionedStore | None:
+        if self._packed is not None:
+            self._store = self._packed.unpacked()
+            self._packed = None
+        return self._store
 
     def _store_for(self, dimension: int) -> PartitionedStore:
-        if self._store is not None:
-            return self._store
-        store = PartitionedStore(self._metric, dimension, self._follow)
-        store.forget(self._retention)
+        store = self._open_store()
+        if store is None:
+            store = PartitionedStore(self._metric, dimension)
+            store.forget(self._retention)
         return store
+
+    def _store_size(self) -> tuple[int, int]:
+        return (0, 0) if (store := self._any_store) is None else (store.row_count, store.nbytes)
+
+    def rest(self) -> None:
+        self._pause()
+        self._ladder.rest()
+        if not len(self):
+            self._drop_centers()
+        if self._packed is not None and self._packed.has_garbage():
+            self._open_store()
+        if (store := self._store) is not None:
+            store.trim(self._follow)
+            if store.row_count <= MOST_PACKED_ROWS:
+                self._packed = PackedStore(store, self._metric)
+                self._store = None
+
+    def bytes_needed(self, count: int, dimension: int) -> int:
+        capacity, needed = self._store_growth(count, dimension)
+        live_count = len(self)
+        is_first = self._certified is None and live_count + count > 0
+        # The ladder is not needed while every point can be a centre or an outlier.
+        is_beyond_k = live_count + count > self._k + self._outliers
+        searched = is_beyond_k and (is_first or live_count <= self._k + self._outliers)
+        if needed or is_first or searched:
+            axes = axis_count(self._metric, dimension)
+            needed += published_bytes(min(self._k, capacity), capacity, axes) - self._center_bytes
+            needed += self._ladder.bytes_over(capacity, axes, searched) - self._ladder.nbytes
+        return max(0, needed)
+
+    def _store_growth(self, count: int, dimension: int) -> tuple[int, int]:
+        """The store's capacity after so many more rows, and the bytes that it will gain."""
+        if (store := self._store) is not None:
+            capacity = store.capacity_for(count)
+            row_bytes = store.columns.row_bytes
+            held = store_bytes(store.columns.capacity, row_bytes)
+        elif (packed := self._packed) is not None:
+            capacity = packed.row_count
+            if count:
+                capacity = next_capacity(0, dimension, packed.row_count, count)
+            row_bytes = packed.row_bytes
+            held = packed.nbytes - packed.content_bytes
+        else:
+            capacity = next_capacity(0, dimension, 0, count)
+            row_bytes = point_bytes(self._metric, dimension) + BOOKKEEPING_BYTES
+            held = 0
+        return capacity, store_bytes(capacity, row_bytes) - held
+
+    def advance(self, now: float | np.datetime64) -> None:
+        super().advance(now)
+        packed = self._packed
+        if packed is not None and packed.next_expiry <= self._now:
+            self._open_store()
+            super().advance(now)
+        elif packed is not None and packed.has_garbage():
+            self.rest()
 
     def rewind(self, now: float) -> None:
         super().rewind(now)
-        if self._store is not None:
-            self._store.rewind(self._now)
-            self._store.advance(self._now)
+        if self._packed is not None and self._packed.row_count == len(self):
+            return  # it holds no point that could live again
+        if (store := self._open_store()) is not None:
+            store.rewind(self._now, self._follow)
+            store.advance(self._now, self._follow)
 
     def forget(
         self, watermark: float, expired_by: float | Mapping[int, float], keep_departed: bool = True
@@ -158,62 +258,111 @@ class PartitionedKCenter(Partitioned, DynamicKCenter):
             np.array(limits, np.float64),
             bool(keep_departed),
         )
-        if self._store is not None:
-            self._store.forget(self._retention)
+        if (store := self._any_store) is not None:
+            store.forget(self._retention)
 
     def shrink(self) -> None:
         if self._store is not None:
-            self._store.shrink()
+            self._store.shrink(self._follow)
+        elif self._packed is not None and self._packed.has_garbage():
+            self.rest()
 
     @property
     def next_expiry(self) -> float:
-        return math.inf if self._store is None else self._store.next_expiry
+        return math.inf if (store := self._any_store) is None else store.next_expiry
 
     def get(self, id: Id) -> Point | None:
         """The live point with this id."""
-        if self._store is None:
+        if (store := self._store_to_read()) is None:
             return None
-        rows = self._store.find(checked_ids([id]))
-        return None if rows[0] == NO_ROW else self._store.points(rows)[0]
+        rows = store.find(checked_ids([id]))
+        return None if rows[0] == NO_ROW else store.points(rows)[0]
+
+    def _store_to_read(self) -> PartitionedStore | None:
+        """A packed store is unpacked for the caller alone, so that the model goes on resting."""
+        return self._store if self._packed is None else self._packed.unpacked()
 
     def freeze_live(self) -> Callable[[], LivePoints]:
         """The live points as they are now. Call the result later, on any thread."""
-        if self._store is None:
+        if (store := self._store_to_read()) is None:
             return lambda: LivePoints(np.empty(0, np.int64), np.empty((0, 0)), [])
-        return self._store.freeze_live()
+        return store.freeze_live()
 
     def _freeze_points(self) -> Callable[[], Saved]:
-        return dict if self._store is None else self._store.freeze()
+        return dict if (store := self._any_store) is None else store.freeze()
 
     def _restore_points(self, shared: Saved, by_source: dict[int, Saved]) -> None:
         coords = checked_coords(shared, self._metric, self._dimension)
         store = self._store_for(coords.shape[1])
-        store.restore(shared, coords, self._now)
+        store.restore(shared, coords, self._now, self._follow)
         self._store = store
         self._dimension = coords.shape[1]
 
     def restore_centers(self, centers: Mapping[int, Id]) -> None:
         """Go on from an earlier answer's centres, by slot, as far as they are still live."""
         slots = [slot for slot in centers if 0 <= slot < self._k]
-        if self._store is None or not slots:
+        if not slots or (store := self._store_to_read()) is None:
             return
-        rows = np.full(self._k, NO_ROW, np.int32)
-        rows[slots] = self._store.find(checked_ids([centers[slot] for slot in slots]))
-        # A centre may have moved onto another since.
-        taken = np.flatnonzero(rows != NO_ROW)
-        _, distinct = np.unique(self._store.rows.vectors[rows[taken]], return_index=True, axis=0)
-        rows[np.delete(taken, distinct)] = NO_ROW
-        self._start_from(SlotCenters(rows, np.zeros(self._k, np.int64)))
-        if self._certified is not None:
-            self._certified.published.skip_first_search()
+        rows = np.full(max(slots) + 1, NO_ROW, np.int32)
+        rows[slots] = store.find(checked_ids([centers[slot] for slot in slots]))
+        # A centre may have moved onto another since. Adding 0 makes -0.0 the same place as 0.0.
+        places = set()
+        for slot in np.flatnonzero(rows != NO_ROW).tolist():
+            place = (store.rows.vectors[rows[slot]] + 0.0).tobytes()
+            if place in places:
+                rows[slot] = NO_ROW
+            places.add(place)
+        if places:
+            self._certified = None
+            self._paused = PausedCenters.on_rows(rows, store)
 
 
 class PartitionedCompactKCenter(Partitioned, CompactKCenter):
     """A `CompactKCenter` whose points come from several sources, with a sketch for each.
 
     Each source keeps its own order, and so its own H, however they are interleaved. Nothing is
-    held for late changes, so `forget` and `shrink` do nothing and `rewind` only sets the clock.
+    held for late changes, so `rewind` revives only the points that happen to be stored still.
     """
+
+    _expired_by: float | Mapping[int, float] = -math.inf
+    _is_resting = False
+
+    def _new_room(self) -> Room:
+        return Room(self.may_allocate)
+
+    def _store_changes(self, changes: Changes, by_source: SourceRows) -> Codes:
+        self._is_resting = False
+        return super()._store_changes(changes, by_source)
+
+    def forget(
+        self, watermark: float, expired_by: float | Mapping[int, float], keep_departed: bool = True
+    ) -> None:
+        self._expired_by = dict(expired_by) if isinstance(expired_by, Mapping) else expired_by
+
+    def shrink(self) -> None:
+        """Empty each sketch whose points have all expired, and may be forgotten."""
+        limits = self._expired_by
+        for source, sketch in self._sketches.items():
+            limit = limits.get(source, -math.inf) if isinstance(limits, Mapping) else limits
+            sketch.clear_if_expired_by(min(limit, self._now))
+
+    def advance(self, now: float | np.datetime64) -> None:
+        super().advance(now)
+        if self._is_resting:
+            self.shrink()
+
+    def rest(self) -> None:
+        self._is_resting = True
+        self.shrink()
+        self._guesses.rest()
+        for sketch in self._sketches.values():
+            sketch.trim()
+
+    def bytes_needed(self, count: int, dimension: int) -> int:
+        """For the source that needs most. `may_allocate` covers levels, and further sources."""
+        if not self._sketches:
+            return new_sketch_bytes(self._metric, dimension, count)
+        return max(sketch.bytes_needed(count) for sketch in self._sketches.values())
 
     @property
     def next_expiry(self) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kcenter._core.changes import DIRECT, Changes, Op, direct_changes
-from kcenter._core.disorder import Disorder
+from kcenter._core.disorder import DISORDER_BYTES, Disorder
 from kcenter._core.solution import Solution
 from kcenter._distance.callback import DistanceFunction
 from kcenter.arrays import Codes, Floats, Ids, Ints
@@ -25,6 +25,7 @@ from kcenter.metrics import Metric, MetricName
 
 # Some sources, each with its rows of a batch in order. A source may be listed more than once.
 SourceRows = Sequence[tuple[int, slice | Ints]]
+_OVERHEAD_BYTES = 1_300  # a model's Python objects, as measured
 
 
 class Stats(NamedTuple):
@@ -134,6 +135,11 @@ class StreamingKCenter(ABC):
             raise ValueError("there are no live points, so no centres to assign to")
         nearest, distances = self._metric.assign(answer.centers, checked)
         return answer.slots[nearest], distances
+
+    @property
+    def _own_bytes(self) -> int:
+        """The memory that a model takes whatever points it holds."""
+        return _OVERHEAD_BYTES + DISORDER_BYTES * len(self._disorder)
 
     @abstractmethod
     def stats(self) -> Stats:

@@ -3,6 +3,7 @@
 from kcenter._core.solution import Solution
 from kcenter._ladder.ladder import Ladder
 from kcenter._search.outliers import refute_or_cover
+from kcenter._search.paused import PausedCenters
 from kcenter._search.published import Published
 
 # The bound is raised once radius ÷ bound has grown by the first factor, to within the second.
@@ -16,10 +17,21 @@ class Certified:
     def __init__(self, published: Published, ladder: Ladder, epsilon: float) -> None:
         self.published = published
         self._ladder = ladder
-        self._k = len(published.center_rows)
+        self._k = published.k
         self._outliers = len(published.policy.worst) - 1
         self._factor = 13 + 6 * epsilon if self._outliers else 2 + epsilon
         self._lower_bound = self._usual_ratio = 0.0
+
+    def paused(self) -> PausedCenters:
+        paused = self.published.paused()
+        paused.lower_bound = self._lower_bound
+        paused.usual_ratio = self._usual_ratio
+        return paused
+
+    def resume(self, paused: PausedCenters) -> None:
+        self.published.resume(paused)
+        self._lower_bound = paused.lower_bound
+        self._usual_ratio = paused.usual_ratio
 
     def solution(self, now: float) -> Solution:
         published = self.published

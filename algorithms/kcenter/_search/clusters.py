@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kcenter._distance.distance import copy_vector, length, on_map, separation, separation_within
-from kcenter._distance.scan import Tile, assign_rows, scan_steps
+from kcenter._distance.scan import Tile, assign_rows, new_tile, scan_steps
 from kcenter._store.rows import DEPARTURE_COUNT, LIVE, NO_ROW, ROW_COUNT, Rows
 from kcenter.arrays import Codes, Floats, Indices, Ints
 from kcenter.compiled import inlined, kernel
@@ -45,12 +45,15 @@ class Clusters(NamedTuple):
 
 def new_clusters(k: int, rows: Rows, tile: Tile) -> Clusters:
     capacity, axes = rows.vectors.shape
-    table = np.zeros((7, k), np.int32)
     tally = np.zeros(5, np.int64)
-    table[CENTER] = table[WORST] = NO_ROW
     tally[DEPARTURES_SEEN] = rows.tally[DEPARTURE_COUNT]
-    by_slot = table, np.zeros((k, axes)), np.zeros(k), np.empty((k + 1, axes))
-    return Clusters(*by_slot, *_row_arrays(k, capacity), tile, tally)
+    return Clusters(*_slot_arrays(k, axes), *_row_arrays(k, capacity), tile, tally)
+
+
+def _slot_arrays(k: int, axes: int) -> tuple[Indices, Floats, Floats, Floats]:
+    table = np.zeros((7, k), np.int32)
+    table[CENTER] = table[WORST] = NO_ROW
+    return table, np.zeros((k, axes)), np.zeros(k), np.empty((k + 1, axes))
 
 
 def _row_arrays(k: int, capacity: int) -> tuple[Indices, Floats, Members]:
@@ -61,7 +64,20 @@ def _row_arrays(k: int, capacity: int) -> tuple[Indices, Floats, Members]:
 def resized(clusters: Clusters, capacity: int) -> Clusters:
     """With new row arrays, for `renumber` to fill."""
     slots, gaps, members = _row_arrays(len(clusters.reaches), capacity)
-    return clusters._replace(slots=slots, gaps=gaps, members=members)
+    tile = new_tile(capacity, clusters.tile.stop)
+    return clusters._replace(slots=slots, gaps=gaps, members=members, tile=tile)
+
+
+def with_slots(clusters: Clusters, k: int) -> Clusters:
+    """With vacant slots added, up to k. It must be `resized` before they are used."""
+    count, axes = clusters.center_vectors.shape
+    table, center_vectors, reaches, near_vectors = _slot_arrays(k, axes)
+    table[:, :count] = clusters.table
+    center_vectors[:count] = clusters.center_vectors
+    reaches[:count] = clusters.reaches
+    return clusters._replace(
+        table=table, center_vectors=center_vectors, reaches=reaches, near_vectors=near_vectors
+    )
 
 
 @inlined

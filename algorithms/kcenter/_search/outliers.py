@@ -9,8 +9,9 @@ k centres that leave out at most z points beyond 3r + 5δ.
 import numpy as np
 
 from kcenter._distance.distance import separation
+from kcenter._distance.interruption import is_set
 from kcenter._ladder.ladder import Bracket
-from kcenter.arrays import Floats, Indices, Ints
+from kcenter.arrays import Codes, Floats, Indices, Ints
 from kcenter.compiled import kernel
 from kcenter.metrics import ROUNDING_MARGIN, Metric
 
@@ -19,10 +20,19 @@ _SHRINK = 0.8
 
 @kernel
 def _greedy(
-    metric: int, vectors: Floats, weights: Ints, near: float, far: float, dense: Ints, chosen: Ints
+    metric: int,
+    vectors: Floats,
+    weights: Ints,
+    near: float,
+    far: float,
+    dense: Ints,
+    chosen: Ints,
+    stop: Codes,
 ) -> None:
     """Take the point with most weight `near` it and zero all within `far`, for each of `chosen`."""
     for i in range(len(weights)):
+        if is_set(stop):
+            return
         for j in range(len(weights)):
             dense[i] += weights[j] * (separation(metric, vectors, i, vectors, j) <= near)
     for pick in range(len(chosen)):
@@ -31,6 +41,8 @@ def _greedy(
             densest = i if dense[i] > dense[densest] else densest
         chosen[pick] = densest
         for j in range(len(weights)):
+            if is_set(stop):
+                return
             if weights[j] and separation(metric, vectors, densest, vectors, j) <= far:
                 for i in range(len(weights)):
                     dense[i] -= weights[j] * (separation(metric, vectors, i, vectors, j) <= near)
@@ -48,8 +60,9 @@ def cover(
         for reach in (r + 2 * bracket.radius, 3 * r + 4 * bracket.radius)
     )
     stand_ins = vectors.take(bracket.center_rows, axis=0)
+    stop = metric.interruption.current_flag
     with metric.measuring() as code:
-        _greedy(code, stand_ins, weights, near, far, np.zeros_like(weights), chosen)
+        _greedy(code, stand_ins, weights, near, far, np.zeros_like(weights), chosen, stop)
     return None if weights.sum() > z else bracket.center_rows[np.unique(chosen)]
 
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kcenter._distance.distance import length, on_map, separation_within
+from kcenter._distance.interruption import is_set
 from kcenter._search.clusters import (
     CENTER,
     DEPARTED,
@@ -42,8 +43,8 @@ _MOST_CREDIT = 20
 _SMALL_STREAM = 500
 _SEARCHES_PER_TURNOVER = 28  # a large live set changes too slowly to repay more
 
-# Entries of `Policy.ledger`. Radii are lengths.
-CREDIT, LEVEL, PUBLISHED_RADIUS, DEPARTURES, RENEWALS, FAILURES, CREDITED_AT = range(7)
+# Entries of `Policy.ledger`. Radii are lengths. Returning rows arrive again after a pause.
+CREDIT, LEVEL, PUBLISHED_RADIUS, DEPARTURES, RENEWALS, FAILURES, CREDITED_AT, RETURNING = range(8)
 # Rows of `Policy.by_slot`: the id key that tells a renewed centre, the row before this answer,
 # and why the slot last changed.
 KEY, BEFORE, REASON = range(3)
@@ -70,7 +71,7 @@ class Policy(NamedTuple):
 
 def new_policy(k: int, outliers: int) -> Policy:
     worst = np.empty(outliers + 1, np.int32)
-    return Policy(worst, np.zeros((3, k), np.int64), np.zeros(k), np.zeros(7))
+    return Policy(worst, np.zeros((3, k), np.int64), np.zeros(k), np.zeros(8))
 
 
 @inlined
@@ -88,7 +89,7 @@ def _tighten(metric: int, clusters: Clusters, search: Search, policy: Policy, ro
     level = min(ledger[LEVEL] or radius, radius * _URGENT)
     gain = LEAST_GAIN
     retreat = _FIRST_RETREAT
-    while 0 < radius < np.inf:
+    while 0 < radius < np.inf and not is_set(clusters.tile.stop):
         # Two things are worth going into debt for: a repair, and freeing a centre whose whole
         # cluster could be ignored, for as long as that works.
         repair = level < radius * (1 - LEAST_GAIN)
@@ -160,7 +161,7 @@ def catch_up(
     k = len(clusters.reaches)
     departures = ledger[DEPARTURES] + take_departures(clusters, rows)
     first = open_first(clusters, rows)
-    arrivals = take_arrivals(metric, clusters, rows)
+    arrivals = take_arrivals(metric, clusters, rows) - ledger[RETURNING]
     gone = follow_renewals(clusters, rows, keys, policy.by_slot[KEY])
     for slot, center in enumerate(clusters.table[CENTER]):
         before = DEPARTED if is_gone(clusters, rows, slot) else center
@@ -180,7 +181,7 @@ def catch_up(
         ledger[CREDIT] = max(ledger[CREDIT], _FIRST_CREDIT * _steps_per_search(metric, rows, k))
     # Renewals, and arrivals that are covered already, are no cause to move anything.
     thinned = departures > ledger[RENEWALS]
-    ledger[DEPARTURES] = ledger[RENEWALS] = 0
+    ledger[DEPARTURES] = ledger[RENEWALS] = ledger[RETURNING] = 0
     grew = length(metric, worst_served(clusters, rows, worst)) > ledger[PUBLISHED_RADIUS]
     if thinned or opened or grew or new:
         _tighten(metric, clusters, search, policy, rows)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from kcenter._distance.distance import copy_vector, length, separation, separation_within
+from kcenter._distance.interruption import is_set
 from kcenter._distance.scan import Block, measure, put
 from kcenter._search.clusters import (
     CENTER,
@@ -145,6 +146,8 @@ def replace_gone(
         moves = 0
         for slot in range(table.shape[1]):
             if is_gone(clusters, rows, slot) and table[SIZE, slot]:
+                if is_set(clusters.tile.stop):
+                    return
                 tidy(clusters, rows, slot)
                 row = central_member(metric, clusters, rows, slot, limit, sites, radii)
                 move_center(metric, clusters, rows, slot, row)
@@ -163,7 +166,7 @@ def fill_vacant(metric: int, clusters: Clusters, rows: Rows, worst: Indices) -> 
     """Farthest-first, past the outliers while any other row is unserved. Counts the new centres."""
     opened = 0
     for slot in range(clusters.table.shape[1]):
-        if clusters.table[CENTER, slot] == VACANT:
+        if clusters.table[CENTER, slot] == VACANT and not is_set(clusters.tile.stop):
             served = worst_served(clusters, rows, worst) == 0
             if served and worst_served(clusters, rows, worst[:1]) == 0:
                 break

@@ -18,6 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kcenter._distance.distance import copy_vector, length, on_map, separation, separation_within
+from kcenter._distance.interruption import is_set
 from kcenter._distance.scan import (
     TILE_ROWS,
     Block,
@@ -139,6 +140,8 @@ def begin(metric: int, search: Search, clusters: Clusters, rows: Rows) -> None:
     search.by_hard[WEIGHT, :count] = 1
     search.by_hard[COVERS:, :count] = 0
     for slot in range(k):
+        if is_set(clusters.tile.stop):
+            return
         search.by_slot[PLAN, slot] = clusters.table[CENTER, slot]
         search.by_slot[CHECKED, slot] = clusters.reaches[slot] <= search.aim[TARGET]
         _count_cover(metric, search, rows, slot, 1)
@@ -219,6 +222,8 @@ def _check(metric: int, search: Search, clusters: Clusters, rows: Rows) -> bool:
     reaches_all = True
     for slot in range(len(clusters.reaches)):
         if not search.by_slot[CHECKED, slot]:
+            if is_set(clusters.tile.stop):
+                return False
             row = _farthest_unreached(metric, search, clusters, rows, slot)
             search.by_slot[CHECKED, slot] = row == NO_ROW
             if row != NO_ROW:
@@ -283,6 +288,8 @@ def _score_sites(
     for i in range(count):
         if search.hard.gaps[i] > twice or search.by_hard[COVERS, i] > 1:
             continue
+        if is_set(clusters.tile.stop):
+            return
         line = 0
         if search.by_hard[COVERS, i] == 1:
             owner = _owner(search, i)
@@ -391,7 +398,7 @@ def run(
 ) -> bool:
     """Go on for about so many steps. If the plan comes to reach every row, adopt it."""
     stop = clusters.tally[STEPS] + steps
-    while clusters.tally[STEPS] < stop:
+    while clusters.tally[STEPS] < stop and not is_set(clusters.tile.stop):
         needy = _draw_unreached(search, clusters)
         if needy != NO_ROW:
             if groups is None:
@@ -412,7 +419,7 @@ def run(
                 _swap(metric, search, clusters, rows, slot, row)
         elif _check(metric, search, clusters, rows):
             for slot, row in enumerate(search.by_slot[PLAN]):
-                if row != clusters.table[CENTER, slot]:
+                if row != clusters.table[CENTER, slot] and not is_set(clusters.tile.stop):
                     move_center(metric, clusters, rows, slot, row)
             return True
     return False

@@ -20,11 +20,12 @@ from kcenter._store.history import (
 from kcenter._store.ids import PackedIds, restored_ids, saved_ids, unpack
 from kcenter._store.index import Appended
 from kcenter._store.rows import LAPSED, NO_ROW
-from kcenter._store.store import Compaction, PointStore
+from kcenter._store.store import Follower, PointStore, next_capacity
 from kcenter._store.waiting import Renewal, WaitingRenewals, restored_renewals, saved_renewals
 from kcenter.arrays import AnyArray, Codes, Floats, Indices, Ints
 from kcenter.metrics import Metric
 
+BOOKKEEPING_BYTES = 38  # what a row takes beside its point, until it has text or objects
 _OBJECTS = ("groups", "payloads")
 _SAVED_COLUMNS = ("expires_at", "timestamps", *History._fields, *_OBJECTS)
 # Places from 0 to 1, evenly spread but with no period that a pattern in the rows could share.
@@ -55,15 +56,12 @@ class PartitionedStore(PointStore):
     as `forget` says that a change yet to be read may need them.
     """
 
-    def __init__(
-        self, metric: Metric, dimension: int, before_compaction: Callable[[Compaction], None]
-    ) -> None:
-        self._retention = KEEP_EVERYTHING
-        self._waiting = WaitingRenewals()
+    def __init__(self, metric: Metric, dimension: int) -> None:
+        self.retention = KEEP_EVERYTHING
+        self.waiting = WaitingRenewals()
         super().__init__(
             metric,
             dimension,
-            before_compaction,
             sources=np.int32,
             inserted_at=np.float64,
             changed_at=np.float64,
@@ -75,17 +73,17 @@ class PartitionedStore(PointStore):
 
     @property
     def nbytes(self) -> int:
-        return super().nbytes + self._waiting.nbytes
+        return super().nbytes + self.waiting.nbytes
 
     @property
     def next_expiry(self) -> float:
         return float(self._queue.soonest[0]) if len(self) else math.inf
 
-    def apply(self, changes: Changes, now: float) -> Codes:
-        outcomes = super().apply(changes, now)
-        if self._waiting:
+    def apply(self, changes: Changes, now: float, follow: Follower) -> Codes:
+        outcomes = super().apply(changes, now, follow)
+        if self.waiting:
             keys = self.columns["keys"][self.row_count - len(outcomes) : self.row_count]
-            self._retry_waiting(keys, changes.sources, now)
+            self._retry_waiting(keys, changes.sources, now, follow)
         return outcomes
 
     def _write(self, rows: slice, changes: Changes, ids: PackedIds) -> None:
@@ -119,10 +117,10 @@ class PartitionedStore(PointStore):
             self.rows.expires_at[rows].tolist(),
             self._history.sources[rows].tolist(),
         )
-        self._waiting.add(self.columns["keys"][rows], renewals)
+        self.waiting.add(self.columns["keys"][rows], renewals)
 
-    def _retry_waiting(self, keys: Ints, sources: Indices, now: float) -> None:
-        touched = self._waiting.touched_by(keys, sources)
+    def _retry_waiting(self, keys: Ints, sources: Indices, now: float, follow: Follower) -> None:
+        touched = self.waiting.touched_by(keys, sources)
         if not touched:
             return
         rows = self._latest_rows(list(touched.values()))
@@ -130,10 +128,10 @@ class PartitionedStore(PointStore):
         times = np.column_stack([column[rows] for column in columns]).tolist()
         counted = {}
         for key, row, point_times in zip(touched, rows.tolist(), times, strict=True):
-            if row != NO_ROW and (renewal := self._waiting.retry(key, *point_times)):
+            if row != NO_ROW and (renewal := self.waiting.retry(key, *point_times)):
                 counted[row] = renewal
         if counted:
-            super().apply(self._as_changes(counted), now)
+            super().apply(self._as_changes(counted), now, follow)
 
     def _as_changes(self, renewals: dict[int, Renewal]) -> Changes:
         """From renewals by the row of their point."""
@@ -151,42 +149,53 @@ class PartitionedStore(PointStore):
         )
 
     def forget(self, retention: Retention) -> None:
-        self._retention = retention
-        self._waiting.forget(retention.watermark)
+        self.retention = retention
+        self.waiting.forget(retention.watermark)
 
     def _needed_among(self, rows: Ints) -> Ints:
         state = self.rows.state
-        count = select_needed(state, self.rows.expires_at, self._history, self._retention, rows)
+        count = select_needed(state, self.rows.expires_at, self._history, self.retention, rows)
         return rows[:count]
 
     def _needed_rows(self) -> Ints:
         return self._needed_among(np.arange(self.row_count))
 
     def _has_more_garbage_than(self, limit: float) -> bool:
-        """Estimated from a sample, since any call of `forget` can change the count.
+        return self.row_count - len(self) > limit and self._garbage_estimate() > limit
+
+    def _garbage_estimate(self) -> float:
+        """From a sample, since any call of `forget` can change the count.
 
         A compaction leaves no garbage for a sample to find, so held rows never cause another.
         """
         count = self.row_count
-        if count - len(self) <= limit:
-            return False
         needed = self._needed_among((_SAMPLE * count).astype(np.int64))
-        return count * (1 - len(needed) / len(_SAMPLE)) > limit
+        return count * (1 - len(needed) / len(_SAMPLE))
 
-    def rewind(self, now: float) -> None:
+    def capacity_for(self, count: int) -> int:
+        """About what the capacity will be once so many more rows are appended."""
+        capacity = self.columns.capacity
+        kept = self.row_count
+        if kept + count <= capacity:
+            return capacity
+        if kept > len(self):
+            kept = max(len(self), kept - int(self._garbage_estimate()))
+        return next_capacity(capacity, self.columns.dimension, kept, count)
+
+    def rewind(self, now: float, follow: Follower) -> None:
         """Held points that expire after `now` come again as new rows, like any other arrival."""
         lapsed = self.rows.state[: self.row_count] == LAPSED
         rows = np.flatnonzero(lapsed & (self.rows.expires_at[: self.row_count] > now))
         if len(rows):
             saved = _saved_rows(self.columns, self._index.ids, rows)
-            self.restore(saved, saved["coords"], now)
+            self.restore(saved, saved["coords"], now, follow)
 
     def freeze(self) -> Callable[[], Saved]:
         """Costs a byte per row now. The rest of the copying waits for the call, on any thread."""
         columns, ids = self.lend()
         state = self.rows.state[: self.row_count].copy()
-        retention = self._retention
-        waiting = self._waiting.all()
+        retention = self.retention
+        waiting = self.waiting.all()
 
         def gather() -> Saved:
             rows = np.arange(len(state))
@@ -204,7 +213,7 @@ class PartitionedStore(PointStore):
             unpack(ids, rows), columns.coords(rows), columns.objects("groups", rows)
         )
 
-    def restore(self, saved: Saved, coords: Floats, now: float) -> None:
+    def restore(self, saved: Saved, coords: Floats, now: float, follow: Follower) -> None:
         """Add saved rows, whose `coords` are checked. Changes nothing if the rest are malformed."""
         count = len(coords)
         ids = restored_ids(saved, count, self.seed)
@@ -226,7 +235,7 @@ class PartitionedStore(PointStore):
         waiting = restored_renewals(saved)
         waiting_keys = self._packed([renewal.id for renewal in waiting]).keys
 
-        rows = self._append(inserts, ids)
+        rows = self._append(inserts, ids, follow)
         self._history.changed_at[rows] = changed_at
         restore_appended(self.rows, self._index, self._queue, count, now)
-        self._waiting.add(waiting_keys, waiting)
+        self.waiting.add(waiting_keys, waiting)

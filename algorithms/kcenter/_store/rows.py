@@ -44,7 +44,7 @@ class ExpiryQueue(NamedTuple):
 
 
 def new_expiry_queue(capacity: int) -> ExpiryQueue:
-    leaves = capacity // FAN_OUT
+    leaves = -(-capacity // FAN_OUT)
     first_leaf = -(-(leaves - 1) // (FAN_OUT - 1))
     return ExpiryQueue(np.full(FAN_OUT * first_leaf + 1, np.inf), first_leaf)
 
@@ -69,7 +69,7 @@ def retire(rows: Rows, row: int, state: int) -> None:
 @inlined
 def _expire_leaf(rows: Rows, first_row: int, now: float) -> float:
     soonest = np.inf
-    for row in range(first_row, first_row + FAN_OUT):
+    for row in range(first_row, min(first_row + FAN_OUT, len(rows.state))):
         expires_at = rows.expires_at[row]
         due = expires_at if rows.state[row] == LIVE else np.inf
         if due <= now:

@@ -17,7 +17,6 @@ from kcenter._store.ids import PackedIds, close_up_text, pack, unpack
 from kcenter._store.index import Appended, IdIndex, apply_in_order, find_rows, index_all_rows
 from kcenter._store.rows import (
     DEPARTURE_COUNT,
-    FAN_OUT,
     GONE,
     LIVE,
     LIVE_COUNT,
@@ -31,7 +30,12 @@ from kcenter.arrays import AnyArray, Codes, Floats, Id, Indices, Ints
 from kcenter.inputs import checked_ids
 from kcenter.metrics import Metric
 
-_LEAST_CAPACITY = 256
+# A small store has spare rows and garbage too, or it would compact all the time. Both are limited
+# in rows, and in coordinates.
+_SPARE_ROWS = 16
+_GARBAGE_ROWS = 256
+_IDLE_COORDINATES = 1024
+_OVERHEAD_BYTES = 5_500  # a store's Python objects, as measured
 _HEADROOM = 1.45
 _GROWTH = 1.15
 # What a renewed point takes over from its earlier row.
@@ -58,20 +62,39 @@ class Compaction(NamedTuple):
     capacity: int
 
 
+# Whatever may compact a store takes one of these, and calls it first. The store does not keep it,
+# since it would then hold on to its owner, and only the garbage collector could free the two.
+Follower = Callable[[Compaction], None]
+
+
+def _least_capacity(dimension: int) -> int:
+    return max(1, min(_SPARE_ROWS, _IDLE_COORDINATES // dimension))
+
+
+def next_capacity(capacity: int, dimension: int, kept: int, room: int, slack: float = 2) -> int:
+    """The capacity after a compaction that keeps so many rows, and makes room for more."""
+    needed = max(_least_capacity(dimension), int(_HEADROOM * kept) + room)
+    return capacity if needed <= capacity <= slack * needed else int(_GROWTH * needed)
+
+
+def _bucket_count(capacity: int) -> int:
+    return 1 << (3 * capacity // 2).bit_length()
+
+
+def store_bytes(capacity: int, row_bytes: int) -> int:
+    """The memory of a store, but for its id text, payloads and groups."""
+    departures_scratch_and_queue = 17 * capacity // 2
+    table = 4 * _bucket_count(capacity)
+    return _OVERHEAD_BYTES + capacity * row_bytes + departures_scratch_and_queue + table
+
+
 class PointStore:
     """Holds full mode's points as rows, finds them by id, and expires them."""
 
     rows: Rows
     _index: IdIndex
 
-    def __init__(
-        self,
-        metric: Metric,
-        dimension: int,
-        before_compaction: Callable[[Compaction], None],
-        **more_columns: type,
-    ) -> None:
-        self._before_compaction = before_compaction
+    def __init__(self, metric: Metric, dimension: int, **more_columns: type) -> None:
         self._id_text = np.empty(0, np.uint8)
         self._id_bytes = 0
         self.seed = secrets.randbits(62)
@@ -86,7 +109,7 @@ class PointStore:
             sent_as_text=np.bool_,
             **more_columns,
         )
-        self._lay_out(Compaction(np.empty(0, np.int64), _LEAST_CAPACITY))
+        self._lay_out(Compaction(np.empty(0, np.int64), _least_capacity(dimension)))
 
     def __len__(self) -> int:
         return int(self._tally[LIVE_COUNT])
@@ -96,13 +119,18 @@ class PointStore:
         return int(self._tally[ROW_COUNT])
 
     @property
-    def nbytes(self) -> int:
-        others = self.rows.departures, self.rows.scratch, self._index.table, self._queue.soonest
-        return sum(array.nbytes for array in (self.columns, self._id_text, *others))
+    def id_text(self) -> Codes:
+        return self._id_text[: self._id_bytes]
 
-    def apply(self, changes: Changes, now: float) -> Codes:
+    @property
+    def nbytes(self) -> int:
+        columns = self.columns
+        contents = len(self._id_text) + columns.object_bytes
+        return store_bytes(columns.capacity, columns.row_bytes) + contents
+
+    def apply(self, changes: Changes, now: float, follow: Follower) -> Codes:
         count = len(changes.ops)
-        rows = self._append(changes, self._packed(checked_ids(changes.ids, count)))
+        rows = self._append(changes, self._packed(checked_ids(changes.ids, count)), follow)
         batch = Appended(changes.ops, np.empty(count, np.uint8), np.empty(count, np.int32))
         if self._apply_appended(changes, batch, now):
             renewed = np.flatnonzero(batch.outcomes == Outcome.RENEWED.value)
@@ -118,11 +146,11 @@ class PointStore:
     def _packed(self, ids: Ints | list[Id]) -> PackedIds:
         return pack(ids, self.seed)
 
-    def _append(self, changes: Changes, ids: PackedIds) -> slice:
+    def _append(self, changes: Changes, ids: PackedIds, follow: Follower) -> slice:
         """Write a row for each change after the last counted one, for a kernel to take in."""
         count = len(changes.ops)
         if self.row_count + count > self.columns.capacity:
-            self._compact(room=count)
+            self._make_room(count, follow)
         first = self.row_count
         rows = slice(first, first + count)
         self._write(rows, changes, ids)
@@ -135,7 +163,7 @@ class PointStore:
         columns["keys"][rows] = ids.keys
         columns["sent_as_text"][rows] = ids.sent_as_text
         if len(ids.text) and "text_ends" not in columns:
-            columns["text_ends"] = self._index.ids.text_ends
+            columns.add("text_ends", self._index.ids.text_ends)
         if "text_ends" in columns:
             columns["text_ends"][rows] = self._id_bytes + ids.text_ends
         start = self._id_bytes
@@ -147,21 +175,37 @@ class PointStore:
         columns.write_objects("payloads", rows, changes.payloads)
 
     def _resize_id_text(self) -> None:
-        text = self._id_text[: self._id_bytes]
-        self._id_text = np.empty(2 * self._id_bytes, np.uint8)
+        text = self.id_text
+        self._id_text = np.empty(3 * self._id_bytes // 2, np.uint8)
         self._id_text[: len(text)] = text
         self._index = self._index._replace(ids=self._index.ids._replace(text=self._id_text))
 
-    def advance(self, now: float) -> None:
+    def advance(self, now: float, follow: Follower) -> None:
         if self._queue.soonest[0] <= now:
             expire(self.rows, self._queue, now)
-        if self._has_more_garbage_than(max(_LEAST_CAPACITY, 0.75 * self.row_count)):
-            self._compact(room=0)
+        tolerated = min(_GARBAGE_ROWS, _IDLE_COORDINATES // self.columns.dimension)
+        if self._has_more_garbage_than(max(tolerated, 0.75 * self.row_count)):
+            self._make_room(0, follow)
 
-    def shrink(self) -> None:
+    def shrink(self, follow: Follower) -> None:
         """When memory is short, clear away sooner and keep no more room than a fresh store has."""
         if self._has_more_garbage_than(0.1 * self.row_count):
-            self._compact(room=0, slack=_GROWTH)
+            self._make_room(0, follow, slack=_GROWTH)
+
+    def trim(self, follow: Follower) -> None:
+        """Keep no garbage and no spare rows."""
+        kept = self._needed_rows()
+        if not len(kept) == self.row_count == self.columns.capacity:
+            self._compact(Compaction(kept, max(1, len(kept))), follow)
+
+    def load(self, records: AnyArray, id_text: bytes, seed: int) -> None:
+        """Fill a new store with the rows of a trimmed one."""
+        self.seed = seed
+        self.columns.load(records)
+        self._id_text = np.frombuffer(id_text, np.uint8).copy()
+        self._id_bytes = len(id_text)
+        self._tally[LIVE_COUNT] = np.count_nonzero(records["state"] == LIVE)
+        self._lay_out(Compaction(np.arange(len(records)), max(1, len(records))))
 
     def _has_more_garbage_than(self, limit: float) -> bool:
         return int(self._tally[DEPARTURE_COUNT]) > limit
@@ -173,16 +217,17 @@ class PointStore:
     def lend(self) -> tuple[Columns, PackedIds]:
         """The rows so far will stay as they are in these arrays, apart from their state."""
         self._lent = True
-        return copy.copy(self.columns), self._index.ids
+        return self.columns.view(), self._index.ids
 
-    def _compact(self, room: int, slack: float = 2) -> None:
+    def _make_room(self, room: int, follow: Follower, slack: float = 2) -> None:
         kept = self._needed_rows()
-        needed = max(_LEAST_CAPACITY, int(_HEADROOM * len(kept)) + room)
-        capacity = self.columns.capacity
-        if not needed <= capacity <= slack * needed:
-            capacity = -(-int(_GROWTH * needed) // FAN_OUT) * FAN_OUT
-        compaction = Compaction(kept, capacity)
-        self._before_compaction(compaction)
+        columns = self.columns
+        capacity = next_capacity(columns.capacity, columns.dimension, len(kept), room, slack)
+        self._compact(Compaction(kept, capacity), follow)
+
+    def _compact(self, compaction: Compaction, follow: Follower) -> None:
+        kept = compaction.kept
+        follow(compaction)
         if self._lent and "text_ends" in self.columns:
             self._id_text = np.empty_like(self._id_text)
             self.columns["text_ends"] = self.columns["text_ends"].copy()
@@ -214,7 +259,7 @@ class PointStore:
             columns["vectors"], columns["expires_at"], columns["state"], departures, scratch,
             self._tally,
         )  # fmt: skip
-        table = np.full(1 << (3 * capacity // 2).bit_length(), NO_ROW, np.int32)
+        table = np.full(_bucket_count(capacity), NO_ROW, np.int32)
         # Until an id has text, these zeros are never written, and so take no memory.
         ends = columns["text_ends"] if "text_ends" in columns else np.zeros(capacity, np.int64)
         ids = PackedIds(columns["keys"], columns["sent_as_text"], ends, self._id_text)
