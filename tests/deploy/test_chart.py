@@ -9,6 +9,7 @@ from kcenter_service.log.base import HANDOVER_S
 from kcenter_service.peers import is_allowed
 from tests.deploy.tools import ALERTS, CHART, DASHBOARDS, attempt, output_of, settings_from
 
+VERSION = yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"]
 LEAST = {
     "image.repository": "registry.example/kcenter",
     "kafka.servers": "kafka:9092",
@@ -36,8 +37,8 @@ def flags(values):
     return [f"--set-json={name}={json.dumps(value)}" for name, value in values.items()]
 
 
-def render(values):
-    text = output_of("helm", "template", "live", CHART, "--namespace=maps", *flags(values))
+def render(values, *more):
+    text = output_of("helm", "template", "live", CHART, "--namespace=maps", *flags(values), *more)
     return {document["kind"]: document for document in yaml.safe_load_all(text)}
 
 
@@ -97,6 +98,40 @@ def test_every_option_gives_settings_that_load(tmp_path):
     assert (settings.host, settings.advertise) == ("::", "http://[fd00::3]:8000")
     assert (settings.memory_budget, settings.defaults.ttl) == (3_000_000_000, 600)
     assert settings.store == mounts["store"]
+
+
+@pytest.mark.parametrize(
+    ("written", "tag"),
+    [("20270104", "20270104"), ("0", "0"), ("1.5", "1.5"), ('"1.10"', "1.10"), ("null", VERSION)],
+)
+def test_an_image_tag_comes_out_as_it_was_written(written, tag, tmp_path):
+    (tmp_path / "values.yaml").write_text(f"image: {{tag: {written}}}")
+    pod = pod_of(render(LEAST, f"--values={tmp_path / 'values.yaml'}"))
+    images = {container["image"] for container in pod["initContainers"] + pod["containers"]}
+    assert images == {f"registry.example/kcenter:{tag}"}
+
+
+@pytest.mark.parametrize("number", [0, 20270104, 202701041342])
+def test_a_number_where_text_belongs_is_the_same_as_its_digits(number):
+    def values(given):
+        names = ["image.repository", "image.tag", "tokenSecret", "serviceAccountName"]
+        names += ["store.claim", "store.secret", "kafka.servers", "kafka.secret", "kafka.caSecret"]
+        names += ["settings.topic", "podAnnotations.build", "nodeSelector.pool"]
+        names += [f"{part}.labels.team" for part in ("serviceMonitor", "alerts", "dashboards")]
+        lists = {"image.pullSecrets": [{"name": given}], "tolerations": [{"value": given}]}
+        return MOST | dict.fromkeys(names, given) | lists
+
+    objects = render(values(number))
+    assert objects == render(values(str(number)))
+    assert pod_of(objects)["nodeSelector"] == {"pool": str(number)}
+    assert pod_of(objects)["imagePullSecrets"] == [{"name": str(number)}]
+
+
+def test_a_number_where_one_belongs_stays_whole():
+    toleration = {"key": "spot", "operator": "Exists", "tolerationSeconds": 31_536_000}
+    pod = pod_of(render(LEAST | {"tolerations": [toleration], "resources.limits.memory": 4 << 30}))
+    assert pod["tolerations"] == [toleration]
+    assert repr(pod["containers"][0]["resources"]["limits"]["memory"]) == "4294967296"
 
 
 def test_monitoring_has_the_shared_files_and_only_the_read_token():

@@ -3,7 +3,7 @@ replicas: 2
 
 image:
   repository: ""  # required: where you pushed the image
-  tag: ""  # default: the chart's appVersion
+  tag: ""  # default: the chart's appVersion. Quote one like 1.10 or 007, which YAML would change
   pullPolicy: IfNotPresent
   pullSecrets: []
 

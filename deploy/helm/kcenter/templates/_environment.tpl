@@ -1,6 +1,8 @@
 {{- define "kcenter.environment" -}}
-{{- if and .Values.store.url .Values.store.claim }}{{ fail "set only one of store.url and store.claim" }}{{ end }}
-{{- $store := ternary "/store" .Values.store.url (not (empty .Values.store.claim)) -}}
+{{- $url := include "kcenter.text" .Values.store.url }}
+{{- $claim := include "kcenter.text" .Values.store.claim }}
+{{- if and $url $claim }}{{ fail "set only one of store.url and store.claim" }}{{ end }}
+{{- $store := ternary $url "/store" (empty $claim) -}}
 - name: POD_IP
   valueFrom: {fieldRef: {fieldPath: status.podIP}}
 - name: KCENTER_HOST
@@ -16,14 +18,14 @@
 - name: KCENTER_READ_TOKEN
   valueFrom: {secretKeyRef: {name: {{ include "kcenter.tokenSecret" . }}, key: read-token}}
 - name: KCENTER_KAFKA
-  value: {{ required "set kafka.servers" .Values.kafka.servers | quote }}
-{{- with .Values.kafka.secret }}
+  value: {{ include "kcenter.text" .Values.kafka.servers | required "set kafka.servers" | quote }}
+{{- with include "kcenter.text" .Values.kafka.secret }}
 - name: KCENTER_KAFKA_USERNAME
   valueFrom: {secretKeyRef: {name: {{ quote . }}, key: username}}
 - name: KCENTER_KAFKA_PASSWORD
   valueFrom: {secretKeyRef: {name: {{ quote . }}, key: password}}
 {{- end }}
-{{- if .Values.kafka.caSecret }}
+{{- if include "kcenter.text" .Values.kafka.caSecret }}
 - name: KCENTER_KAFKA_CA
   value: /etc/kafka-ca/ca.crt
 {{- end }}
@@ -32,7 +34,6 @@
 {{- fail (printf "settings.%s is the chart's to set; see values.yaml" $name) }}
 {{- end }}
 - name: KCENTER_{{ upper $name }}
-  {{- /* As JSON, or a large number would come out as 1e+06. */}}
-  value: {{ ternary $value (toJson $value) (kindIs "string" $value) | quote }}
+  value: {{ include "kcenter.text" $value | quote }}
 {{- end }}
 {{- end }}

@@ -3,6 +3,29 @@
 {{- if contains "kcenter" .Release.Name }}{{ .Release.Name }}{{ else }}{{ .Release.Name }}-kcenter{{ end }}
 {{- end }}
 
+{{/* Any value as text. Helm reads a number as a float, and would print 20270104 as 2.0270104e+07. */}}
+{{- define "kcenter.text" -}}
+{{- if kindIs "string" . }}{{ . }}{{ else if not (kindIs "invalid" .) }}{{ toJson . }}{{ end }}
+{{- end }}
+
+{{/* Labels and the like, whose values Kubernetes takes only as text. */}}
+{{- define "kcenter.textMap" -}}
+{{- $texts := dict }}
+{{- range $key, $value := . }}{{ $_ := set $texts $key (include "kcenter.text" $value) }}{{ end }}
+{{- toYaml $texts }}
+{{- end }}
+
+{{/* A list of objects in which every field is text, but for a toleration's seconds. */}}
+{{- define "kcenter.textMaps" -}}
+{{- $items := list }}
+{{- range . }}
+{{- $texts := include "kcenter.textMap" . | fromYaml }}
+{{- if hasKey . "tolerationSeconds" }}{{ $_ := set $texts "tolerationSeconds" .tolerationSeconds }}{{ end }}
+{{- $items = append $items $texts }}
+{{- end }}
+{{- toYaml $items }}
+{{- end }}
+
 {{- define "kcenter.selector" -}}
 app.kubernetes.io/name: kcenter
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
@@ -20,7 +43,8 @@ metadata:
 {{- end }}
 
 {{- define "kcenter.image" -}}
-image: "{{ required "set image.repository" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+{{- $repository := include "kcenter.text" .Values.image.repository | required "set image.repository" -}}
+image: "{{ $repository }}:{{ include "kcenter.text" .Values.image.tag | default .Chart.AppVersion }}"
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 securityContext:
   allowPrivilegeEscalation: false
@@ -30,5 +54,5 @@ resources: {{- toYaml .Values.resources | nindent 2 }}
 {{- end }}
 
 {{- define "kcenter.tokenSecret" -}}
-{{ required "set tokenSecret to a Secret with the keys token and read-token" .Values.tokenSecret | quote }}
+{{ include "kcenter.text" .Values.tokenSecret | required "set tokenSecret to a Secret with the keys token and read-token" | quote }}
 {{- end }}

@@ -2,7 +2,7 @@
 apiVersion: v1
 kind: ConfigMap
 {{ include "kcenter.metadata" . }}
-  {{- with .Values.dashboards.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+  {{- with .Values.dashboards.labels }}{{ include "kcenter.textMap" . | nindent 4 }}{{ end }}
 data:
   {{- range $path, $_ := .Files.Glob "dashboards/*.json" }}
   kcenter-{{ base $path }}: | {{- $.Files.Get $path | trim | nindent 4 }}

@@ -2,7 +2,7 @@ apiVersion: apps/v1
 kind: Deployment
 {{ include "kcenter.metadata" . }}
 spec:
-  replicas: {{ .Values.replicas }}
+  replicas: {{ include "kcenter.text" .Values.replicas }}
   # Each pod that comes or goes makes the group share out the partitions, so go one at a time.
   minReadySeconds: 10
   strategy:
@@ -12,19 +12,19 @@ spec:
   template:
     metadata:
       labels: {{- include "kcenter.selector" . | nindent 8 }}
-      annotations: {{- toYaml .Values.podAnnotations | nindent 8 }}
+      annotations: {{- include "kcenter.textMap" .Values.podAnnotations | nindent 8 }}
     spec:
       # A Service named kcenter would otherwise set KCENTER_PORT to a URL.
       enableServiceLinks: false
       # 5 s to leave the Service, up to 10 s for requests and up to 20 s for checkpoints.
       terminationGracePeriodSeconds: 45
       automountServiceAccountToken: false
-      {{- with .Values.serviceAccountName }}
+      {{- with include "kcenter.text" .Values.serviceAccountName }}
       serviceAccountName: {{ quote . }}
       {{- end }}
-      imagePullSecrets: {{- toYaml .Values.image.pullSecrets | nindent 8 }}
-      nodeSelector: {{- toYaml .Values.nodeSelector | nindent 8 }}
-      tolerations: {{- toYaml .Values.tolerations | nindent 8 }}
+      imagePullSecrets: {{- include "kcenter.textMaps" .Values.image.pullSecrets | nindent 8 }}
+      nodeSelector: {{- include "kcenter.textMap" .Values.nodeSelector | nindent 8 }}
+      tolerations: {{- include "kcenter.textMaps" .Values.tolerations | nindent 8 }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -49,7 +49,7 @@ spec:
         - name: kcenter
           {{- include "kcenter.image" . | nindent 10 }}
           env: {{- include "kcenter.environment" . | nindent 12 }}
-          {{- with .Values.store.secret }}
+          {{- with include "kcenter.text" .Values.store.secret }}
           envFrom:
             - secretRef: {name: {{ quote . }}}
           {{- end }}
@@ -78,21 +78,21 @@ spec:
             - {name: kernels, mountPath: /var/cache/kcenter}
             - {name: data, mountPath: /var/lib/kcenter}
             - {name: tmp, mountPath: /tmp}
-            {{- if .Values.store.claim }}
+            {{- if include "kcenter.text" .Values.store.claim }}
             - {name: store, mountPath: /store}
             {{- end }}
-            {{- if .Values.kafka.caSecret }}
+            {{- if include "kcenter.text" .Values.kafka.caSecret }}
             - {name: kafka-ca, mountPath: /etc/kafka-ca, readOnly: true}
             {{- end }}
       volumes:
         - {name: kernels, emptyDir: {}}
         - {name: data, emptyDir: {}}
         - {name: tmp, emptyDir: {}}
-        {{- with .Values.store.claim }}
+        {{- with include "kcenter.text" .Values.store.claim }}
         - name: store
           persistentVolumeClaim: {claimName: {{ quote . }}}
         {{- end }}
-        {{- with .Values.kafka.caSecret }}
+        {{- with include "kcenter.text" .Values.kafka.caSecret }}
         - name: kafka-ca
           secret: {secretName: {{ quote . }}}
         {{- end }}

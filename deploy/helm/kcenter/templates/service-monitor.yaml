@@ -2,13 +2,13 @@
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 {{ include "kcenter.metadata" . }}
-  {{- with .Values.serviceMonitor.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+  {{- with .Values.serviceMonitor.labels }}{{ include "kcenter.textMap" . | nindent 4 }}{{ end }}
 spec:
   selector:
     matchLabels: {{- include "kcenter.selector" . | nindent 6 }}
   endpoints:
     - port: http
-      interval: {{ .Values.serviceMonitor.interval }}
+      interval: {{ include "kcenter.text" .Values.serviceMonitor.interval | quote }}
       authorization:
         credentials: {name: {{ include "kcenter.tokenSecret" . }}, key: read-token}
       relabelings:
