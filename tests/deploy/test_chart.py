@@ -22,6 +22,7 @@ MOST = LEAST | {
     "store.secret": "aws",
     "kafka.secret": "sasl",
     "kafka.caSecret": "authority",
+    "kafka.certSecret": "client",
     "ipv6": True,
     "settings.memory_budget": 3_000_000_000,
     "settings.defaults_ttl": 600,
@@ -91,12 +92,20 @@ def test_every_option_gives_settings_that_load(tmp_path):
     pod = pod_of(render(MOST))
     environment = environment_of(pod, "fd00::3")
     mounts = {mount["name"]: mount["mountPath"] for mount in pod["containers"][0]["volumeMounts"]}
-    assert environment["KCENTER_KAFKA_CA"] == f"{mounts['kafka-ca']}/ca.crt"
-    (tmp_path / "ca.crt").touch()
-    environment["KCENTER_KAFKA_CA"] = str(tmp_path / "ca.crt")
+    secrets = {v["name"]: v["secret"]["secretName"] for v in pod["volumes"] if "secret" in v}
+    assert secrets == {"kafka-ca": "authority", "kafka-cert": "client"}
+    for variable, volume, key in [
+        ("KCENTER_KAFKA_CA", "kafka-ca", "ca.crt"),
+        ("KCENTER_KAFKA_CERT", "kafka-cert", "tls.crt"),
+        ("KCENTER_KAFKA_KEY", "kafka-cert", "tls.key"),
+    ]:
+        assert environment[variable] == f"{mounts[volume]}/{key}"
+        (tmp_path / key).touch()
+        environment[variable] = str(tmp_path / key)
     settings = settings_from(environment)
     assert (settings.host, settings.advertise) == ("::", "http://[fd00::3]:8000")
     assert (settings.memory_budget, settings.defaults.ttl) == (3_000_000_000, 600)
+    assert (settings.kafka_cert.name, settings.kafka_key.name) == ("tls.crt", "tls.key")
     assert settings.store == mounts["store"]
 
 
@@ -116,7 +125,7 @@ def test_a_number_where_text_belongs_is_the_same_as_its_digits(number):
     def values(given):
         names = ["image.repository", "image.tag", "tokenSecret", "serviceAccountName"]
         names += ["store.claim", "store.secret", "kafka.servers", "kafka.secret", "kafka.caSecret"]
-        names += ["settings.topic", "podAnnotations.build", "nodeSelector.pool"]
+        names += ["kafka.certSecret", "settings.topic", "podAnnotations.build", "nodeSelector.pool"]
         names += [f"{part}.labels.team" for part in ("serviceMonitor", "alerts", "dashboards")]
         lists = {"image.pullSecrets": [{"name": given}], "tolerations": [{"value": given}]}
         return MOST | dict.fromkeys(names, given) | lists
@@ -150,7 +159,7 @@ def test_monitoring_has_the_shared_files_and_only_the_read_token():
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [*((name, "") for name in LEAST), ("store.claim", "too"), ("settings.token", "in-the-open")],
+    [*((name, "") for name in LEAST), ("store.claim", "too"), ("settings.token", "in-the-open"), ("settings.kafka_key", "/not/mounted")],
 )
 def test_a_missing_or_clashing_value_is_named(name, value):
     result = attempt("helm", "template", CHART, *flags(LEAST | {name: value}))

@@ -11,6 +11,7 @@ kafka:
   servers: ""  # required, such as kafka:9092
   secret: ""  # for SASL: a Secret with the keys `username` and `password`
   caSecret: ""  # for a private authority: a Secret with the key `ca.crt`
+  certSecret: ""  # for a client certificate: a Secret with the keys `tls.crt` and `tls.key`
 
 # Required: a Secret with the keys `token` and `read-token`. Prometheus uses the second.
 tokenSecret: ""

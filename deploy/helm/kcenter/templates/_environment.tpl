@@ -29,8 +29,14 @@
 - name: KCENTER_KAFKA_CA
   value: /etc/kafka-ca/ca.crt
 {{- end }}
+{{- if include "kcenter.text" .Values.kafka.certSecret }}
+- name: KCENTER_KAFKA_CERT
+  value: /etc/kafka-cert/tls.crt
+- name: KCENTER_KAFKA_KEY
+  value: /etc/kafka-cert/tls.key
+{{- end }}
 {{- range $name, $value := .Values.settings }}
-{{- if has $name (list "host" "port" "advertise" "peers" "store" "kafka" "token" "read_token" "kafka_password" "tls_cert" "tls_key") }}
+{{- if has $name (list "host" "port" "advertise" "peers" "store" "kafka" "token" "read_token" "kafka_password" "kafka_cert" "kafka_key" "tls_cert" "tls_key") }}
 {{- fail (printf "settings.%s is the chart's to set; see values.yaml" $name) }}
 {{- end }}
 - name: KCENTER_{{ upper $name }}

@@ -84,6 +84,9 @@ spec:
             {{- if include "kcenter.text" .Values.kafka.caSecret }}
             - {name: kafka-ca, mountPath: /etc/kafka-ca, readOnly: true}
             {{- end }}
+            {{- if include "kcenter.text" .Values.kafka.certSecret }}
+            - {name: kafka-cert, mountPath: /etc/kafka-cert, readOnly: true}
+            {{- end }}
       volumes:
         - {name: kernels, emptyDir: {}}
         - {name: data, emptyDir: {}}
@@ -95,4 +98,9 @@ spec:
         {{- with include "kcenter.text" .Values.kafka.caSecret }}
         - name: kafka-ca
           secret: {secretName: {{ quote . }}}
+        {{- end }}
+        {{- with include "kcenter.text" .Values.kafka.certSecret }}
+        - name: kafka-cert
+          # 0440: the service reads the key through fsGroup.
+          secret: {secretName: {{ quote . }}, defaultMode: 288}
         {{- end }}
