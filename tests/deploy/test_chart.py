@@ -1,6 +1,9 @@
 """The Helm chart's output."""
 
+import contextlib
 import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import yaml
@@ -32,6 +35,8 @@ MOST = LEAST | {
     "alerts.enabled": True,
     "dashboards.enabled": True,
 }
+RECREATE = {"type": "Recreate"}
+ROLLING = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}
 
 
 def flags(values):
@@ -143,6 +148,88 @@ def test_a_number_where_one_belongs_stays_whole():
     assert repr(pod["containers"][0]["resources"]["limits"]["memory"]) == "4294967296"
 
 
+@contextlib.contextmanager
+def cluster_running(version, folder):
+    """Helm's flags for a stand-in API server, on which the release has this version or is absent."""
+
+    def resources(group, *kinds):
+        each = [{"name": f"{k.lower()}s", "kind": k, "namespaced": True} for k in kinds]
+        return {"kind": "APIResourceList", "groupVersion": group, "resources": each}
+
+    groups = [
+        {"name": name, "versions": [{"groupVersion": f"{name}/v1", "version": "v1"}]}
+        for name in ("apps", "policy")
+    ]
+    pages = {
+        "/version": {"major": "1", "minor": "30", "gitVersion": "v1.30.0"},
+        "/api": {"kind": "APIVersions", "versions": ["v1"]},
+        "/apis": {"kind": "APIGroupList", "groups": groups},
+        "/api/v1": resources("v1", "Service"),
+        "/apis/apps/v1": resources("apps/v1", "Deployment"),
+        "/apis/policy/v1": resources("policy/v1", "PodDisruptionBudget"),
+    }
+    if version is not None:
+        labels = {"app.kubernetes.io/version": version, "app.kubernetes.io/managed-by": "Helm"}
+        release = {"meta.helm.sh/release-name": "live", "meta.helm.sh/release-namespace": "maps"}
+        pages["/apis/apps/v1/namespaces/maps/deployments/live-kcenter"] = {
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "metadata": {"name": "live-kcenter", "labels": labels, "annotations": release},
+        }
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            page = pages.get(self.path.partition("?")[0])
+            self.send_response(200 if page else 404)
+            self.send_header("content-type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps(page).encode() if page else b"")
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        config = {
+            "clusters": [{"name": "stand-in", "cluster": {"server": address}}],
+            "contexts": [{"name": "stand-in", "context": {"cluster": "stand-in"}}],
+            "current-context": "stand-in",
+        }
+        (folder / "kubeconfig").write_text(yaml.safe_dump(config))
+        try:
+            yield (
+                f"--kubeconfig={folder / 'kubeconfig'}",
+                f"--kube-apiserver={address}",
+                "--dry-run=server",
+                "--disable-openapi-validation",
+            )
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("running", "chosen", "expected"),
+    [
+        (None, "", ROLLING),
+        ("0.2.0", "", RECREATE),
+        ("0.2.0", None, RECREATE),  # --reuse-values leaves out what is new in values.yaml
+        ("0.3.0", "", ROLLING),
+        ("0.20.0", "", ROLLING),
+        ("0.3.0", "Recreate", RECREATE),
+        ("0.2.0", "RollingUpdate", ROLLING),
+    ],
+)
+def test_only_the_upgrade_from_0_2_stops_every_pod_first(running, chosen, expected, tmp_path):
+    with cluster_running(running, tmp_path) as cluster:
+        objects = render(LEAST | {"strategy": chosen}, *cluster)
+    assert objects["Deployment"]["spec"]["strategy"] == expected
+
+
+@pytest.mark.parametrize(("chosen", "expected"), [("", ROLLING), ("Recreate", RECREATE)])
+def test_without_a_cluster_the_value_decides_the_strategy(chosen, expected):
+    deployment = render(LEAST | {"strategy": chosen})["Deployment"]
+    assert deployment["spec"]["strategy"] == expected
+    assert deployment["metadata"]["labels"]["app.kubernetes.io/version"] == VERSION
+
+
 def test_monitoring_has_the_shared_files_and_only_the_read_token():
     objects = render(MOST)
     assert objects["PrometheusRule"]["spec"] == yaml.safe_load(ALERTS.read_text())
@@ -159,7 +246,7 @@ def test_monitoring_has_the_shared_files_and_only_the_read_token():
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [*((name, "") for name in LEAST), ("store.claim", "too"), ("settings.token", "in-the-open"), ("settings.kafka_key", "/not/mounted")],
+    [*((name, "") for name in LEAST), ("store.claim", "too"), ("settings.token", "in-the-open"), ("settings.kafka_key", "/not/mounted"), ("strategy", "recreate")],
 )
 def test_a_missing_or_clashing_value_is_named(name, value):
     result = attempt("helm", "template", CHART, *flags(LEAST | {name: value}))

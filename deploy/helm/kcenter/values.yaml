@@ -1,5 +1,9 @@
-# More replicas than the topic has partitions only stand by.
+# Replicas share out the partitions of the stream log and of each input. One that gets none stands by.
 replicas: 2
+
+# Recreate or RollingUpdate. By default pods are replaced one at a time, except in the upgrade from
+# 0.2, which must stop them all first. `helm template` cannot see what runs: set Recreate for that step.
+strategy: ""
 
 image:
   repository: ""  # required: where you pushed the image
@@ -26,7 +30,8 @@ store:
 peers: [10.0.0.0/8, 100.64.0.0/10, 172.16.0.0/12, 192.168.0.0/16, "fc00::/7"]
 ipv6: false  # whether a pod's first address is IPv6
 
-# Any other setting, such as `topic`, `partitions`, `kafka_mechanism` or `defaults_ttl`.
+# Any other setting, such as `topic`, `partitions`, `replication_factor`, `trim_log`,
+# `max_stream_series`, `kafka_mechanism` or `defaults_ttl`.
 settings:
   log_format: json
 

@@ -42,6 +42,19 @@ metadata:
     app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
+{{/* A replica stays unready while any from before 0.3 runs, so that upgrade would never roll. */}}
+{{- define "kcenter.strategy" -}}
+{{- if has .Values.strategy (list "Recreate" "RollingUpdate") }}
+{{- .Values.strategy }}
+{{- else if .Values.strategy }}
+{{- fail "strategy must be Recreate, RollingUpdate or empty" }}
+{{- else }}
+{{- $running := lookup "apps/v1" "Deployment" .Release.Namespace (include "kcenter.name" .) }}
+{{- $version := dig "metadata" "labels" "app.kubernetes.io/version" "" $running }}
+{{- ternary "Recreate" "RollingUpdate" (regexMatch `^0\.[12]\.` $version) }}
+{{- end }}
+{{- end }}
+
 {{- define "kcenter.image" -}}
 {{- $repository := include "kcenter.text" .Values.image.repository | required "set image.repository" -}}
 image: "{{ $repository }}:{{ include "kcenter.text" .Values.image.tag | default .Chart.AppVersion }}"

@@ -6,7 +6,11 @@ spec:
   # Each pod that comes or goes makes the group share out the partitions, so go one at a time.
   minReadySeconds: 10
   strategy:
+    {{- $strategy := include "kcenter.strategy" . }}
+    type: {{ $strategy }}
+    {{- if eq $strategy "RollingUpdate" }}
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   selector:
     matchLabels: {{- include "kcenter.selector" . | nindent 6 }}
   template:
