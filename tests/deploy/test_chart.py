@@ -150,7 +150,7 @@ def test_a_number_where_one_belongs_stays_whole():
 
 @contextlib.contextmanager
 def cluster_running(version, folder):
-    """Helm's flags for a stand-in API server, on which the release has this version or is absent."""
+    """Helm's flags for a stand-in API server, where the release has this version or is absent."""
 
     def resources(group, *kinds):
         each = [{"name": f"{k.lower()}s", "kind": k, "namespaced": True} for k in kinds]
@@ -246,7 +246,13 @@ def test_monitoring_has_the_shared_files_and_only_the_read_token():
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [*((name, "") for name in LEAST), ("store.claim", "too"), ("settings.token", "in-the-open"), ("settings.kafka_key", "/not/mounted"), ("strategy", "recreate")],
+    [
+        *((name, "") for name in LEAST),
+        ("store.claim", "too"),
+        ("settings.token", "in-the-open"),
+        ("settings.kafka_key", "/not/mounted"),
+        ("strategy", "recreate"),
+    ],
 )
 def test_a_missing_or_clashing_value_is_named(name, value):
     result = attempt("helm", "template", CHART, *flags(LEAST | {name: value}))
