@@ -66,7 +66,7 @@ def clustering() -> Dashboard:
                 "Stored points against k+H",
                 "short",
                 "A compact stream stores on the order of levels × (k+H) points, however many are "
-                "live, and cannot count those. Up to 1,024 arrivals on each partition wait "
+                "live, and cannot count those. Up to 1,024 arrivals for each input partition wait "
                 "unflushed beside them. A full stream stores every live point.",
                 {
                     "stored": _gauge("stored_points"),
@@ -100,7 +100,7 @@ def clustering() -> Dashboard:
             graph(
                 "State size",
                 "bytes",
-                "The stream's arrays and payloads on its home replica. Arrays grow in steps.",
+                "The stream's arrays and payloads on its owner. Arrays grow in steps.",
                 {"state": _gauge("state_bytes")},
             ),
         ],

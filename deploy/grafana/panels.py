@@ -43,7 +43,9 @@ def board(
     sections: dict[str, list[timeseries.Panel]],
     several_streams: bool,
 ) -> dashboard.Dashboard:
-    streams = _choice("stream", "Stream", f"kcenter_k{JOB}")
+    # "(other)", the sum of the streams without series of their own, has a size but no k.
+    listed_by = "kcenter_stored_points" if several_streams else "kcenter_k"
+    streams = _choice("stream", "Stream", listed_by + JOB)
     if several_streams:
         everything = VariableOption(text="All", value="$__all")
         streams.multi(True).include_all(True).all_value(".*").current(everything)

@@ -52,12 +52,68 @@ def test_nothing_counts_twice_while_two_replicas_report_at_a_handover(tmp_path):
         ("Radius ÷ lower bound", "ratio"): 1.5,
         ("Stored points against k+H", "stored"): 90,
         ("Stored points against k+H", "levels × (k+H)"): 30,
-        ("Lag now", "Lag now"): 9,
+        ("Input lag now", "Input lag now"): 9,
     }
     known = queries("clustering", "s") | queries("operations", "s")
     checks = [
         {"expr": known[key], "eval_time": "0m", "exp_samples": [{"labels": "{}", "value": value}]}
         for key, value in expected.items()
+    ]
+    result = promtool_test(tmp_path, series, promql_expr_test=checks)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_inputs_and_the_stream_log_are_counted_apart_and_faults_show(tmp_path):
+    log, bound = "t.streams", "video.streams"
+    series = {}
+
+    def report(replica, name, values, **labels):
+        labels |= {"job": "kcenter", "instance": replica}
+        pairs = ",".join(f'{key}="{value}"' for key, value in labels.items())
+        series[f"kcenter_{name}{{{pairs}}}"] = values
+
+    for replica, suspended, unreachable in (("a", 2, 0), ("b", 3, 2)):
+        report(replica, "log_reachable", "1x2", topic=log)
+        report(replica, "suspended_streams", f"{suspended}x2")
+        report(replica, "unreachable_peers", f"{unreachable}x2")
+        for topic, count in {log: 3, "t": 2, bound: 3}.items():
+            report(replica, "partitions", f"{count}x2", topic=topic)
+    # Nobody has the last partition of the log, or of the bound topic. None is for a halted one.
+    for replica, topic, partition, lag in [
+        ("a", log, 0, 5),
+        ("b", log, 1, 2),
+        ("a", "t", 0, 700),
+        ("a", "t", 1, None),
+        ("a", bound, 0, 40),
+        ("b", bound, 1, None),
+    ]:
+        place = {"topic": topic, "partition": partition}
+        report(replica, "partition_halted", f"{int(lag is None)}x2", **place)
+        if lag is not None:
+            report(replica, "consumer_lag", f"{lag}x2", **place)
+    report("a", "uncopied_rejections_total", "0+120x2")
+
+    expected = {
+        "Input lag now": {"": 740},
+        "Stream log lag now": {"": 7},
+        "Partitions not served": {"": 1},
+        "Inputs stuck": {"": 3},
+        "Streams suspended": {"": 5},
+        "Replicas cut off": {"": 1},
+        "Rejected copies dropped": {"": 2},
+        "Stuck input partitions": {'topic="t"': 1, f'topic="{bound}"': 1},
+        "Halted stream log partitions": {f'topic="{log}"': 0},
+        "Input partitions per replica": {'instance="a"': 3, 'instance="b"': 1},
+        "Stream log partitions per replica": {'instance="a"': 1, 'instance="b"': 1},
+    }
+    known = {title: query for (title, _), query in queries("operations", ".*").items()}
+    checks = [
+        {
+            "expr": known[title].replace("[1m]", "[2m]"),  # to hold two samples
+            "eval_time": "2m",
+            "exp_samples": [{"labels": f"{{{k}}}", "value": v} for k, v in samples.items()],
+        }
+        for title, samples in expected.items()
     ]
     result = promtool_test(tmp_path, series, promql_expr_test=checks)
     assert result.returncode == 0, result.stdout + result.stderr
@@ -126,9 +182,12 @@ def test_every_query_has_data_and_two_replicas_add_up(replicas, tmp_path):
         def shown(panel, board=operations):
             return [v for (title, _), q in board.items() if title == panel for v in values(q)]
 
+        def shares():
+            return shown("Input partitions per replica"), shown("Stream log partitions per replica")
+
         for replica in replicas:
             replica.wait_until_ready()
-        eventually(lambda: shown("Partitions per replica") == [2, 2])
+        eventually(lambda: shares() == ([2, 2], [2, 2]))
         with running(producer, env=first.environment), contextlib.suppress(AssertionError):
             eventually(lambda: waiting.difference_update([*filter(values, waiting)]) or not waiting)
         assert not waiting
@@ -148,8 +207,10 @@ def test_every_query_has_data_and_two_replicas_add_up(replicas, tmp_path):
         assert shown("k", full) == shown("k", compact) == [10]
         assert shown("Replicas") == [2]
         assert shown("Partitions not served") == shown("Alerts firing") == [0]
-        eventually(lambda: shown("Lag") == [0] * 4)
+        assert shown("Inputs stuck") == shown("Streams suspended") == [0]
+        assert shown("Replicas cut off") == shown("Rejected copies dropped") == [0]
+        eventually(lambda: shown("Input lag") == shown("Stream log lag") == [0] * 4)
 
         second.kill()
-        eventually(lambda: shown("Partitions per replica") == [4] and shown("k", full) == [10])
+        eventually(lambda: shares() == ([4], [4]) and shown("k", full) == [10])
         assert shown("Replicas") == [1]
