@@ -1,9 +1,13 @@
-# More replicas than the topic has partitions only stand by.
+# Replicas share out the partitions of the stream log and of each input. One that gets none stands by.
 replicas: 2
+
+# Recreate or RollingUpdate. By default pods are replaced one at a time, except in the upgrade from
+# 0.2, which must stop them all first. `helm template` cannot see what runs: set Recreate for that step.
+strategy: ""
 
 image:
   repository: ""  # required: where you pushed the image
-  tag: ""  # default: the chart's appVersion
+  tag: ""  # default: the chart's appVersion. Quote one like 1.10 or 007, which YAML would change
   pullPolicy: IfNotPresent
   pullSecrets: []
 
@@ -11,6 +15,7 @@ kafka:
   servers: ""  # required, such as kafka:9092
   secret: ""  # for SASL: a Secret with the keys `username` and `password`
   caSecret: ""  # for a private authority: a Secret with the key `ca.crt`
+  certSecret: ""  # for a client certificate: a Secret with the keys `tls.crt` and `tls.key`
 
 # Required: a Secret with the keys `token` and `read-token`. Prometheus uses the second.
 tokenSecret: ""
@@ -25,7 +30,8 @@ store:
 peers: [10.0.0.0/8, 100.64.0.0/10, 172.16.0.0/12, 192.168.0.0/16, "fc00::/7"]
 ipv6: false  # whether a pod's first address is IPv6
 
-# Any other setting, such as `topic`, `partitions`, `kafka_mechanism` or `defaults_ttl`.
+# Any other setting, such as `topic`, `partitions`, `replication_factor`, `trim_log`,
+# `max_stream_series`, `kafka_mechanism` or `defaults_ttl`.
 settings:
   log_format: json
 
