@@ -5,7 +5,7 @@ import sys
 
 PARTS = [
     "matrix", "library", "quality", "scaling", "memory", "kafka", "arrow", "latency", "durability",
-    "interfaces", "fair", "kernel", "jobs", "paper",
+    "isolation", "interfaces", "fair", "kernel", "jobs", "paper",
 ]  # fmt: skip
 
 for part in sys.argv[1:] or PARTS:

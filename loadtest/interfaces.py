@@ -16,7 +16,7 @@ import pyarrow as pa
 from kcenter_service.events.schema import Event
 from loadtest.report import row, table, thousands
 from loadtest.service import KCENTER, cpu_seconds, running, serving
-from loadtest.workloads import as_arrow_stream, DATA, storm_sites
+from loadtest.workloads import DATA, as_arrow_stream, storm_sites
 
 
 def best_seconds(job: Callable[[], object], repeats: int = 3) -> float:

@@ -80,7 +80,9 @@ def keep_asking(urls: list[str], over: threading.Event) -> tuple[list, Counter]:
     return answers, outcomes
 
 
-def run_faults(replicas: list[Process], broker: Broker, events: int, stream: mixed.MixedStream) -> tuple[list, Counter]:
+def run_faults(
+    replicas: list[Process], broker: Broker, events: int, stream: mixed.MixedStream
+) -> tuple[list, Counter]:
     draw, allowed, over = random.Random(0), threading.Semaphore(0), threading.Event()
     with ThreadPoolExecutor(3) as pool:
         writing = pool.submit(stream.write_until, over)

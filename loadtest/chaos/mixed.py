@@ -1,7 +1,7 @@
 """A stream whose ids arrive unkeyed, keyed and over HTTP, and what it must hold at any moment.
 
-Its events go in rounds. A round names an id at most once and is acknowledged before the next begins,
-so the order of an id's records is known. Lifetimes outlast the run.
+Its events go in rounds. A round names an id at most once and is acknowledged before the next
+begins, so the order of an id's records is known. Lifetimes outlast the run.
 """
 
 import math
@@ -59,7 +59,13 @@ class MixedStream:
     @staticmethod
     def _event(row: list[float]) -> dict[str, object]:
         id, op, expiry, x, y = row
-        return {"stream": NAME, "op": _OPS[int(op)], "id": id, "expires_at": expiry, "coords": [x, y]}
+        return {
+            "stream": NAME,
+            "op": _OPS[int(op)],
+            "id": id,
+            "expires_at": expiry,
+            "coords": [x, y],
+        }
 
     def _produce(self, rows: list[list[float]], keyed: bool) -> None:
         for row in rows:
@@ -67,7 +73,9 @@ class MixedStream:
                 self._topic,
                 msgspec.json.encode(self._event(row)),
                 key=str(row[0]) if keyed else None,
-                on_delivery=lambda _, sent, row=row: row.extend([sent.partition(), sent.offset(), 0]),
+                on_delivery=lambda _, sent, row=row: row.extend(
+                    [sent.partition(), sent.offset(), 0]
+                ),
             )
         self._producer.flush()
 

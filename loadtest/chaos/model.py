@@ -78,7 +78,11 @@ class Model:
         return np.concatenate(shares)
 
     def _event_time(self, name: str, offsets: dict[str, int]) -> float:
-        clocks = ((self._clocks[name, partition], at) for partition, at in offsets.items() if int(partition) < PARTITIONS)
+        clocks = (
+            (self._clocks[name, partition], at)
+            for partition, at in offsets.items()
+            if int(partition) < PARTITIONS
+        )
         return max(times[times[:, 0].searchsorted(at) - 1, 1] for times, at in clocks)
 
     def check(self, name: str, answer: dict) -> None:

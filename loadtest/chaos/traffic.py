@@ -15,7 +15,12 @@ from confluent_kafka import Producer
 STREAMS = {"events-a": "event", "events-b": "event", "wall": "wall"}
 LONGEST_WALL_LIFETIME_S = 20
 PARTITIONS = 6
-PRODUCER_CONFIG = {"enable.idempotence": True, "linger.ms": 20, "message.timeout.ms": 0, "log_level": 0}
+PRODUCER_CONFIG = {
+    "enable.idempotence": True,
+    "linger.ms": 20,
+    "message.timeout.ms": 0,
+    "log_level": 0,
+}
 _IDS = 60_000
 _CHUNK = 2_000
 

@@ -121,7 +121,9 @@ class Server:
 
     def stop(self) -> None:
         """Finish the requests in progress, checkpoint, then return from `run`. For any thread."""
-        self._http.should_exit = self.service.stopping = True
+        self._http.should_exit = True
+        self.service.stopping = True
+        self.pipeline.handing_over = True
 
     @property
     def stopping(self) -> bool:

@@ -132,7 +132,8 @@ class Service:
         router = self._routers.get(self._ownership.setup.topic_of(name) or "")
         ends = {} if router is None else router.end_offsets
         behind = any(answer.offsets.get(number, 0) < end for number, end in ends.items())
-        return behind or not self._pipeline.log.reachable
+        stuck = router is not None and bool(router.problems)
+        return behind or stuck or not self._pipeline.log.reachable
 
     def glance(self, name: str) -> Stream | None:
         """The stream as it is, if it is here. Another thread may be changing it."""
@@ -242,7 +243,7 @@ class Service:
     async def streams_here(self, numbers: list[int]) -> list[StreamInfo]:
         infos: list[StreamInfo] = []
         for partition in map(self._ownership.partition, numbers):
-            names = [stream.name for stream in partition.all_streams]
+            names = list({*partition.streams.copy(), *partition.detached.copy()})
             for start in range(0, len(names), _LISTED_AT_A_TIME):
                 some = names[start : start + _LISTED_AT_A_TIME]
                 infos += await self._pipeline.on_writer(_infos_of, partition, some)
@@ -271,9 +272,10 @@ class Service:
         for number in self._ownership.check_assigned():
             partition = self._ownership.partition(number)
             for topic in self._routers:
-                if halted := partition.cursor.halted(topic, self.wall()):
+                if not (halted := partition.cursor.halted(topic, self.wall())):
+                    partition.check_inputs_read(topic)
+                elif topic == partition.cursor.setup.topic:  # a bound one only degrades it
                     raise NotReady(halted)
-                partition.check_inputs_read(topic)
         if not self._pipeline.log.reachable:
             raise NotReady("the broker has not answered for some seconds, so answers may be stale")
 
@@ -282,6 +284,8 @@ class Service:
         problems: list[str] = []
         for partition in list(self._pipeline.partitions.values()):
             problems += partition.suspensions().values()
+            halts = (partition.cursor.halted(topic, self.wall()) for topic in self._routers)
+            problems += (halted for halted in halts if halted and halted not in problems)
         for topic, router in self._routers.items():
             problems += (
                 f"partition {n} of {topic} is stuck: {why}" for n, why in router.problems.items()
@@ -303,7 +307,11 @@ def _info_of(partition: Partition, name: str) -> StreamInfo:
 
 
 def _infos_of(partition: Partition, names: list[str]) -> list[StreamInfo]:
-    return [_info_of(partition, name) for name in names if partition.find(name) is not None]
+    return [
+        _info_of(partition, name)
+        for name in names
+        if name in partition.streams or name in partition.detached
+    ]
 
 
 async def _earliest_bad_event(checks: list[Awaitable[Result]]) -> list[Result]:

@@ -18,6 +18,8 @@ class StorageUnavailable(Exception):
 
 
 class Storage(Protocol):
+    """A store of files by key."""
+
     async def keys(self, prefix: str) -> list[str]:
         """Everything below a folder, sorted."""
 
@@ -54,7 +56,20 @@ def _sync(folder: Path) -> None:
         os.close(descriptor)
 
 
+def _link_or_move(source: str, target: Path) -> None:
+    """Leaves a target that exists. Without hard links, as on SMB, two at once may both win."""
+    try:
+        os.link(source, target)
+    except FileExistsError:
+        raise
+    except OSError:
+        if not target.exists():
+            Path(source).replace(target)
+
+
 class Folder:
+    """A folder as the store. A file is written under another name, synced, and then renamed."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
 
@@ -82,7 +97,7 @@ class Folder:
 
     async def create(self, key: str, data: bytes) -> None:
         with _using(self._root, OSError), contextlib.suppress(FileExistsError):
-            await asyncio.to_thread(self._write, self._root / key, data, os.link)
+            await asyncio.to_thread(self._write, self._root / key, data, _link_or_move)
 
     def _write(self, path: Path, data: bytes, publish: Callable[[str, Path], None]) -> None:
         for folder in reversed(path.parents):

@@ -10,6 +10,7 @@ from confluent_kafka.admin import NewPartitions
 
 from kcenter_service.events.records import partition_of
 from kcenter_service.log import cluster
+from kcenter_service.recovery.checkpoint import Checkpoint
 from kcenter_service.storage import Folder
 from tests.broker.kafka import running_broker
 from tests.broker.topic import Topic, create_topic, delete_records, order
@@ -178,6 +179,8 @@ def test_a_rebalance_during_a_restore_abandons_it(kafka, monkeypatch):
     get, started, abandoned, allowed = Folder.get, *(threading.Event() for _ in range(3))
 
     async def slow(self, key):
+        if not key.endswith(".checkpoint"):
+            return await get(self, key)
         started.set()
         try:
             while not allowed.is_set():  # noqa: ASYNC110
@@ -247,7 +250,8 @@ def test_a_broker_outage_refuses_writes_and_loses_nothing(monkeypatch, tmp_path)
         eventually(lambda: service.post("orders/points", json=order(2)).is_success, seconds=90)
         assert service.live_ids("orders") == {1, 2}
         broker.kill()  # and the service can still stop, with a checkpoint
-    assert len(list(tmp_path.rglob("*.checkpoint"))) >= 4
+    latest = max(tmp_path.rglob("*.checkpoint"), key=lambda path: path.name).read_bytes()
+    assert Checkpoint.from_bytes(latest).restore_streams().streams["orders"].live_points == 2
 
 
 def test_a_topic_that_is_made_again_under_a_stalled_reader_is_noticed(kafka, broker):

@@ -1,7 +1,7 @@
 """What releases 0.1 and 0.2 left in Kafka and in the store opens whole.
 
-Each sample was taken from the release itself, which was stopped, started, killed, and then sent more
-events. It has the topics' records, the group's commits, and what the release then answered.
+Each sample was taken from the release itself, which was stopped, started, killed, and then sent
+more events. It has the topics' records, the group's commits, and what the release then answered.
 """
 
 import json
@@ -61,7 +61,9 @@ def check(service, answers):
     assert answers["sketch"].items() <= service.centers("sketch").items()
 
 
-@pytest.mark.parametrize(("release", "checkpoints"), [("0.1", False), ("0.2", False), ("0.2", True)])
+@pytest.mark.parametrize(
+    ("release", "checkpoints"), [("0.1", False), ("0.2", False), ("0.2", True)]
+)
 def test_the_old_data_opens_whole_and_new_events_follow_it(kafka, broker, release, checkpoints):
     answers, topic = lay_out(release, kafka, broker, checkpoints), Topic(kafka)
     old_files = {path: path.read_bytes() for path in kafka["data_dir"].rglob("*.npz")}
@@ -72,7 +74,9 @@ def test_the_old_data_opens_whole_and_new_events_follow_it(kafka, broker, releas
         assert len(first.ok("GET", "orders/rejected")["rejected"]) == 3
     assert [json.loads(copy.value())["id"] for copy in topic.rejected()] == ["bad2"]
     shutil.rmtree(kafka["data_dir"] / "checkpoints" / f"{topic.name}.streams")
-    topic.send({"stream": "orders", "op": "delete", "id": "twice"}, order("new", lon=1), partition=1)
+    topic.send(
+        {"stream": "orders", "op": "delete", "id": "twice"}, order("new", lon=1), partition=1
+    )
     with running_service(**kafka) as service:
         ids = service.live_ids("orders")
         assert ("twice" in ids, "new" in ids, "a" in ids) == (False, True, True)
@@ -132,7 +136,9 @@ def test_it_waits_while_an_old_replica_is_in_the_group(kafka, broker):
         eventually(lambda: "from before release 0.3" in service.problem("orders/centers"))
         old.close()
         eventually(service.server.is_ready)
-        assert len(service.ok("GET", f"{service.url}/v1/streams")["streams"]) == len(answers["streams"])
+        assert len(service.ok("GET", f"{service.url}/v1/streams")["streams"]) == len(
+            answers["streams"]
+        )
 
 
 def test_partitions_that_disagreed_on_a_shape_become_two_streams(kafka, broker):

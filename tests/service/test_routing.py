@@ -70,7 +70,10 @@ def test_a_wild_record_time_in_a_batch_of_its_own_does_not_move_the_watermark():
     bench = Bench()
     bench.wall = T0 + 1000
     for at in (T0, T0 + 1, T0 + 4000):
-        bench.feed(record(event(1, ttl=100), at=at) if at < T0 + 9 else record(event(2), at=at), producer_timed=True)
+        bench.feed(
+            record(event(1, ttl=100), at=at) if at < T0 + 9 else record(event(2), at=at),
+            producer_timed=True,
+        )
     assert bench.partition.cursor.watermark(TOPIC) == T0 + 1 - 60
     bench.feed(record({"op": "renew", "id": 1, "ttl": 5000}, at=T0 + 50), producer_timed=True)
     assert bench.ids() == {1, 2}

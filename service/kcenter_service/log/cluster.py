@@ -8,7 +8,13 @@ from typing import Any, NamedTuple, Self
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic, RecordsToDelete
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
-from aiokafka.errors import KafkaError, MessageSizeTooLargeError, TopicAlreadyExistsError, for_code
+from aiokafka.errors import (
+    GroupCoordinatorNotAvailableError,
+    KafkaError,
+    MessageSizeTooLargeError,
+    TopicAlreadyExistsError,
+    for_code,
+)
 
 from kcenter_service.config.server import Settings
 from kcenter_service.log.base import Batch, LogBroken, LogUnavailable, Outgoing
@@ -99,15 +105,21 @@ class Cluster:
         if topic not in await self.topic_names():
             raise LogBroken(f"there is no topic {topic}, or this user may not see it")
 
+    def new_topic(
+        self, name: str, partitions: int, config: dict[str, str], brokers: int
+    ) -> NewTopic:
+        """With three copies and two in sync, as far as there are brokers."""
+        copies = self._copies or min(_SAFE_COPIES, brokers)
+        in_sync = {"min.insync.replicas": "2" if copies >= _SAFE_COPIES else "1"}
+        return NewTopic(name, partitions, copies, topic_configs=config | in_sync)
+
     async def ensure_topic(self, name: str, partitions: int, config: dict[str, str]) -> None:
-        """Create it if it is missing: with three copies and two in sync, if there are brokers."""
+        """Create it if it is missing."""
         if name in await self.topic_names():
             return
         async with self.reaching():
             brokers = (await self._admin.describe_cluster())["brokers"]
-            copies = self._copies or min(_SAFE_COPIES, len(brokers))
-            in_sync = {"min.insync.replicas": "2" if copies >= _SAFE_COPIES else "1"}
-            topic = NewTopic(name, partitions, copies, topic_configs=config | in_sync)
+            topic = self.new_topic(name, partitions, config, len(brokers))
             response = await self._admin.create_topics([topic])
         for _, code, message in response.topic_errors:
             if code not in (0, TopicAlreadyExistsError.errno):
@@ -130,15 +142,25 @@ class Cluster:
             (response,) = await self._admin.describe_configs([resource])
         return {name: value for name, value, *_ in response.resources[0][-1]}
 
+    async def _coordinator(self, group: str) -> int:
+        """A new cluster has none until it has made its topic for offsets."""
+        while True:
+            with contextlib.suppress(GroupCoordinatorNotAvailableError):
+                return int(await self._admin.find_coordinator(group))
+            await asyncio.sleep(0.1)
+
     async def committed(self, group: str, topic: str) -> dict[int, Commit]:
         async with self.reaching():
-            commits = await self._admin.list_consumer_group_offsets(group)
+            coordinator = await self._coordinator(group)
+            commits = await self._admin.list_consumer_group_offsets(group, coordinator)
         return {p.partition: Commit(*commit) for p, commit in commits.items() if p.topic == topic}
 
     async def group_protocol(self, group: str) -> str | None:
         """How the group's members share out partitions. None if it has no members."""
         async with self.reaching():
-            (response,) = await self._admin.describe_consumer_groups([group])
+            (response,) = await self._admin.describe_consumer_groups(
+                [group], await self._coordinator(group)
+            )
         _, _, _, _, protocol, members, *_ = response.groups[0]
         return protocol if members else None
 

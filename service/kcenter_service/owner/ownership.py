@@ -154,6 +154,7 @@ class Ownership:
     def assigned(self, partitions: set[int]) -> None:
         if self._leaving:
             return
+        self._pipeline.handing_over = False
         # Partitions that were added to the stream log by mistake hold no stream.
         self.owned = frozenset(number for number in partitions if number < self.setup.partitions)
         self.reassigned.send()
@@ -180,6 +181,7 @@ class Ownership:
         self._takeovers = {}
         self._waiting = {}
         self._upgraded = {}
+        self._pipeline.handing_over = True
         try:
             async with asyncio.timeout(HANDOVER_S):
                 await self.checkpointer.save_all(patience_s=_BUSY_PATIENCE_S)
@@ -191,8 +193,6 @@ class Ownership:
     async def leave(self) -> None:
         """Checkpoint for a shutdown, and take nothing on any more."""
         self._leaving = True
-        for partition in list(self._pipeline.partitions.values()):
-            partition.interrupt_detached()
         await self.revoked()
 
     # A takeover.

@@ -24,6 +24,7 @@ from kcenter_service.streams.stream_set import StreamSet, WriteResult
 from kcenter_service.waiting import Signal, growing_pauses, wait_for_event
 
 REFRESH_INTERVAL_S = 0.9
+_INTERRUPT_INTERVAL_S = 0.1
 
 Result = TypeVar("Result")
 WriteResults = dict[tuple[int, str], WriteResult]  # a handover may apply a record again
@@ -50,6 +51,7 @@ class Pipeline:
         self.partitions: dict[int, Partition] = {}  # only the writer thread changes it
         self.progress = Signal()  # whenever records have been applied
         self.applying = 0  # how many batches are being applied now
+        self.handing_over = False  # long answers are abandoned meanwhile
         self.rejected = rejected
         self._store = store
         self._writer = ThreadPoolExecutor(1, "kcenter-writer")
@@ -166,9 +168,14 @@ class Pipeline:
                 return job(detached)
 
         async with self._follower_of(partition, detached).turn:
+            done = _on_own_thread(locked)
             try:
-                return await _on_own_thread(locked)
+                while not (await asyncio.wait([done], timeout=_INTERRUPT_INTERVAL_S))[0]:
+                    if self.handing_over or detached.is_outdated:
+                        detached.interrupt()
+                return done.result()
             finally:
+                done.cancel()
                 self.collect(partition)
 
     # Detached streams.
@@ -239,7 +246,7 @@ def _caught_up(detached: DetachedStream, job: Callable[[StreamSet], Result]) -> 
     return job(detached)
 
 
-async def _on_own_thread(job: Callable[[], Result]) -> Result:
+def _on_own_thread(job: Callable[[], Result]) -> asyncio.Future[Result]:
     """Unlike a pool's thread, it does not keep the process from ending."""
     future: Future[Result] = Future()
 
@@ -251,4 +258,4 @@ async def _on_own_thread(job: Callable[[], Result]) -> Result:
                 future.set_exception(error)
 
     threading.Thread(target=run, name="kcenter-stream", daemon=True).start()
-    return await asyncio.wrap_future(future)
+    return asyncio.wrap_future(future)

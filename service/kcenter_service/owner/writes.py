@@ -7,7 +7,7 @@ the same path as any other event, and a query that follows sees it.
 import asyncio
 import secrets
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from kcenter.partitioned import DIRECT, Op
@@ -86,7 +86,7 @@ class Writes:
         request = secrets.token_hex(8)
         with self._pipeline.awaiting(request) as results:
             await self._append_events(partition.number, request, events)
-            await self._until_applied(partition, results, len(events))
+            await self._until_applied(partition, results, len(events), events.streams)
         outcomes = sum((Counter(result.outcomes) for result in results.values()), Counter())
         if fault := next(filter(None, (result.fault for result in results.values())), None):
             raise Conflict(
@@ -113,9 +113,13 @@ class Writes:
                 if self._log.max_record_bytes >= limit:
                     raise
 
-    async def _until_applied(self, partition: Partition, results: WriteResults, count: int) -> None:
+    async def _until_applied(
+        self, partition: Partition, results: WriteResults, count: int, names: Sequence[str] = ()
+    ) -> None:
         deadline = asyncio.get_running_loop().time() + _VISIBLE_WITHIN_S
         while sum(sum(result.outcomes.values()) for result in results.values()) < count:
+            if cause := next(filter(None, map(partition.suspensions().get, names)), None):
+                raise NotReady(f"the write waits in the log, since {cause}")
             handed_over = self._pipeline.partitions.get(partition.number) is not partition
             if handed_over or asyncio.get_running_loop().time() > deadline:
                 raise NotReady("the write is in the log, but has not been seen applied")

@@ -83,12 +83,19 @@ class _SavedPart(msgspec.Struct):
     clock: tuple[float | None, float | None]
 
 
+class _SavedSlots(msgspec.Struct):
+    """The centres' ids by slot."""
+
+    epoch: str
+    centers: dict[int, int | str]
+
+
 class _SavedStream(msgspec.Struct):
     """A stream on one partition. `arrays` gives the file's member for each."""
 
     part: _SavedPart
     arrays: dict[str, str] | None
-    seats: SlotCenters | None
+    seats: _SavedSlots | None
 
 
 class _SavedPartition(msgspec.Struct):
@@ -137,7 +144,7 @@ class _Part:
     stream: Stream
     revision: int = 0
     fixed: bool = False
-    slot_centers: SlotCenters | None = None
+    slots: _SavedSlots | None = None
 
 
 class _OldPartition:
@@ -453,5 +460,7 @@ def _merged(
         if new_name != name:
             logger.warning("the points of %s in %s are now the stream %s", name, shape, new_name)
     for part in parts:
-        snapshots[name].slot_centers = part.slot_centers or snapshots[name].slot_centers
+        if part.slots is not None:
+            centers = {slot: str(id) for slot, id in part.slots.centers.items()}
+            snapshots[name].slot_centers = SlotCenters(part.slots.epoch, centers)
     return snapshots

@@ -264,6 +264,8 @@ class Router:
         if partition in self._watchers:
             self._routes.pop(partition, None)
             self._reader.pause(partition)
+            for gauge in (self._metrics.applied_offset, self._metrics.consumer_lag):
+                gauge.remove(self.input.name, partition)
             self._watchers[partition].cancel()
             self.assigned({partition})
 

@@ -9,14 +9,14 @@ import threading
 from collections import deque
 from dataclasses import dataclass, field
 
-from kcenter.partitioned import Op
+from kcenter.partitioned import NoRoom, Op
 from kcenter_service.errors import NotReady
 from kcenter_service.events.records import Configure
 from kcenter_service.log.base import Batch
 from kcenter_service.streams.cursor import Arrivals, Cursor, Step
 from kcenter_service.streams.rejections import RejectedEvents, Rejections
 from kcenter_service.streams.stream import Present, Stream
-from kcenter_service.streams.stream_set import Context, NoRoom, Outbox, StreamSet, WriteResult
+from kcenter_service.streams.stream_set import Context, Outbox, StreamSet, WriteResult
 
 MOST_INBOX_BYTES = 16 << 20
 _STEP_BYTES = 2_000
@@ -58,6 +58,7 @@ class DetachedStream(StreamSet):
         self._no_renewals_before = 0.0
         self._reported_until = cursor.offset
         self._repeating = False
+        self._last_settings = -1  # the offset after the last that were handed to it
 
     # For the writer thread.
 
@@ -68,8 +69,10 @@ class DetachedStream(StreamSet):
             size += step.action.events.nbytes
             if (step.action.events["op"] == Op.RENEW.value).any():
                 self.last_renewal = step.after.offset
-        elif isinstance(step.action, Configure) and self.suspension:
-            self._early_settings.append(step)
+        elif isinstance(step.action, Configure):
+            self._last_settings = step.after.offset
+            if self.suspension:
+                self._early_settings.append(step)
         if self.last_renewal <= self.cursor.offset:
             self._no_renewals_before = step.after.watermark(step.after.setup.topic_of(self.name))
         inbox = self._inbox
@@ -86,10 +89,18 @@ class DetachedStream(StreamSet):
     def close(self) -> None:
         self.closed = True
         super().close()
+        self.interrupt()
+
+    # For any thread.
+
+    def interrupt(self) -> None:
         if (stream := self.streams.get(self.name)) is not None:
             stream.interrupt()
 
-    # For any thread.
+    @property
+    def is_outdated(self) -> bool:
+        """Whether an answer that it is computing is for nobody, or for earlier settings."""
+        return self.closed or self._last_settings > self.cursor.offset
 
     @property
     def needs_log(self) -> bool:
@@ -136,7 +147,8 @@ class DetachedStream(StreamSet):
             if inbox is self._inbox:
                 self._resume()
         except NoRoom as error:
-            self.suspend(f"{error}. It goes on by itself once points have expired or been deleted")
+            complaint = self._context.memory.complaint(error.needed_bytes)
+            self.suspend(f"{complaint}. It resumes once points have expired or been deleted")
         except Exception:
             self.fail()
 

@@ -30,7 +30,7 @@ class SlotCenters(msgspec.Struct):
     """The centres' ids by slot, which a restored stream goes on from as far as they are live."""
 
     epoch: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{1,32}\Z")]
-    centers: dict[int, int | str]
+    centers: dict[int, str]  # an integer is as good as its text, which may have any length
 
 
 class Feed:

@@ -10,6 +10,7 @@ from collections import deque
 
 from msgspec.structs import replace
 
+from kcenter.partitioned import NoRoom
 from kcenter_service.errors import NotReady
 from kcenter_service.events.records import Configure, Delete, Setup
 from kcenter_service.log.base import Batch, Digest, LogBroken
@@ -17,7 +18,7 @@ from kcenter_service.streams.cursor import Arrivals, Cursor, Step
 from kcenter_service.streams.detached import DetachedStream
 from kcenter_service.streams.rejections import Rejections
 from kcenter_service.streams.stream import Stream
-from kcenter_service.streams.stream_set import Context, NoRoom, StreamSet
+from kcenter_service.streams.stream_set import Context, StreamSet
 
 LONG_WORK = 4e7  # as `Stream.work_ahead` counts it: about a tenth of a second
 _SLICE_S = 0.02
@@ -95,11 +96,6 @@ class Partition(StreamSet):
             each.waits_for_watermark = False
         return wanted
 
-    def interrupt_detached(self) -> None:
-        for detached in list(self.detached.values()):
-            if (stream := detached.find(detached.name)) is not None:
-                stream.interrupt()
-
     def find(self, name: str) -> Stream | None:
         return (self.detached.get(name) or self).streams.get(name)
 
@@ -135,8 +131,6 @@ class Partition(StreamSet):
             except Exception:
                 self.detach(name, step.before).fail()
         self.detached[name].receive(step)
-        if isinstance(step.action, Configure) and (stream := self.find(name)) is not None:
-            stream.interrupt()
 
     def _may_take_long(self, name: str, step: Step) -> bool:
         stream = self.streams.get(name)

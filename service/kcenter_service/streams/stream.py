@@ -34,7 +34,11 @@ OUTCOMES = [*(outcome.name.lower() for outcome in Outcome), "expired_on_arrival"
 EXPIRED_ON_ARRIVAL = len(Outcome)
 REJECTED = len(Outcome) + 1
 
+_INFERABLE = ("metric", "dimension")
 _OWN_BYTES = 4_000  # settings, clocks and the like
+_OBJECT_BYTES = 50  # beside the length of a payload, an id or a group
+_RESTING_POINTS = 1_000  # with more, waking takes too long to be worth the memory
+_REST_AFTER_S = 3
 _SET_BACK_S = 0.5  # a smaller step back of the wall clock is waited out
 _FEW_BYTES = 100_000
 _CLOCK_HISTORY_STEP_S = 0.25
@@ -86,6 +90,7 @@ class Stream:
         self._present = Present(-math.inf, 0.0, {})
         self._changed_at = 0.0  # the record time of the latest event, or the time of an expiry
         self.is_answered = True  # nothing has changed since the last answer
+        self._used_at: float | None = 0.0  # None while it rests
         self._centers_to_restore: SlotCenters | None = None
 
     # Events.
@@ -97,22 +102,29 @@ class Stream:
             pass
         return faults
 
-    def apply(self, events: EventTable, wall: float) -> tuple[Codes, Faults]:
-        """Each event's outcome, as an index into `OUTCOMES`, and why some were rejected."""
+    def apply(
+        self, events: EventTable, wall: float, may_allocate: Callable[[int], bool] | None = None
+    ) -> tuple[Codes, Faults]:
+        """Each event's outcome, as an index into `OUTCOMES`, and why some were rejected.
+
+        If it needs more bytes than `may_allocate` allows, it raises `NoRoom` and applies none.
+        """
         outcomes = np.full(len(events), REJECTED, np.uint8)
         faults = Faults()
         for valid in validate(events, self.settings, self._clocks, faults):
-            outcomes[valid.indices] = self._apply_valid(valid, wall)
+            if valid.settings is not self.settings:
+                self._inferred = [name for name in _INFERABLE if not getattr(self.settings, name)]
+                self._reshape(valid.settings)
+            if self._model is None:
+                self._model = self._new_model()
+            self._model.may_allocate = may_allocate
+            outcomes[valid.indices] = self._apply_valid(self._model, valid, wall)
+            self._model.may_allocate = may_allocate = None  # now it is too late to apply none
         return outcomes, faults
 
-    def _apply_valid(self, valid: Valid, wall: float) -> Codes:
+    def _apply_valid(self, model: PartitionedModel, valid: Valid, wall: float) -> Codes:
         events = valid.events
         inserts = events["op"] == Op.INSERT.value
-        if valid.settings is not self.settings:
-            self._inferred = [n for n in ("metric", "dimension") if not getattr(self.settings, n)]
-            self._reshape(valid.settings)
-        if self._model is None:
-            self._model = self._new_model()
         written_at = events["written_at"] if valid.event_times is None else valid.event_times
         if self.settings.mode == "compact" and valid.event_times is None:
             written_at = np.minimum(written_at, wall)  # a sketch forgets for good
@@ -131,11 +143,12 @@ class Stream:
             groups=events["group"].tolist() if "group" in events else None,
             payloads=events["payload"].tolist() if "payload" in events else None,
         )
-        outcomes = self._model.apply(changes)
+        outcomes = model.apply(changes)
+        self._used_at = wall
         self.events += len(events)
         self.has_had_points |= bool(inserts.any())
         self.is_answered = False
-        self._changed_at = float(events["written_at"].max())
+        self._changed_at = max(self._changed_at, float(events["written_at"].max()))
         if valid.event_times is not None:
             self._set_clocks(valid.clocks)
         now = wall if valid.event_times is None else valid.event_times
@@ -227,6 +240,7 @@ class Stream:
             model.advance(now)
         elif now < model.now - _SET_BACK_S:
             model.rewind(now)
+            self._changed_at = min(self._changed_at, now)
             self.is_answered = False
 
     def move_event_clock(self, source: int, now: float) -> None:
@@ -234,12 +248,13 @@ class Stream:
         self._set_clocks(self._clocks | {source: EventClock(now, now)})
 
     def next_due(self, memory_is_short: bool) -> float:
-        """The wall time until which it has nothing new to answer, and nothing to forget."""
+        """The wall time until which it has nothing new to answer, to forget or to give back."""
         if self._model is None:
             return math.inf
         if not self.is_answered or self.waits_for_watermark(memory_is_short):
             return -math.inf
-        return self._model.next_expiry if self.settings.clock == "wall" else math.inf
+        expiry = self._model.next_expiry if self.settings.clock == "wall" else math.inf
+        return min(expiry, self.rests_at)
 
     def waits_for_watermark(self, memory_is_short: bool) -> bool:
         """Whether it holds points that are gone, and would give up if the watermark moved on."""
@@ -282,6 +297,7 @@ class Stream:
                 model.restore_centers(self._centers_to_restore.centers)
                 self._centers_to_restore = None
             solution = model.solution()
+            self._used_at = self._present.wall
             as_of = model.now
             if self.metrics is not None:
                 self.metrics.answered(model, solution, time.perf_counter() - started)
@@ -306,8 +322,10 @@ class Stream:
 
     def bytes_needed(self, events: EventTable) -> int:
         """How much more memory it would take with these events."""
-        rows = len(events) if self.settings.mode == "full" else min(len(events), 1024)
-        return rows * (32 * self._dimension_with(events) + 200) + events.object_bytes
+        model = self._new_model() if self._model is None else self._model
+        objects = sum(name in events for name in ("payload", "group")) * len(events)
+        arrays = model.bytes_needed(len(events), self._dimension_with(events))
+        return arrays + events.object_bytes + _OBJECT_BYTES * objects
 
     def work_ahead(
         self, events: EventTable | None = None, settings: dict[str, Any] | None = None
@@ -319,8 +337,10 @@ class Stream:
         per_point = centers * max(4, self._dimension_with(events))
         points = 0 if events is None else len(events)
         if self.settings.mode == "compact":
-            return min(self.events + points, points + 1024) * per_point * 30 / self.settings.epsilon
-        return (points + (self.live_points or 0)) * (per_point + 100)
+            return min(self.events + points, points + 1024) * per_point * 3 / self.settings.epsilon
+        return (points + (self.live_points or 0)) * (
+            per_point + self.settings.k * self.settings.outliers / 100 + 100
+        )
 
     def shrink(self) -> None:
         if self._model is not None:
@@ -328,6 +348,21 @@ class Stream:
 
     def interrupt(self) -> None:
         """Stop an answer that another thread is computing."""
+        if self._model is not None:
+            self._model.interrupt()
+
+    @property
+    def rests_at(self) -> float:
+        """When it will have been idle for long enough to `rest`."""
+        if self._used_at is None or (self.live_points or 0) > _RESTING_POINTS:
+            return math.inf
+        return self._used_at + _REST_AFTER_S
+
+    def rest(self) -> None:
+        """Give back the memory of all that its next event or answer can rebuild."""
+        if self._model is not None:
+            self._model.rest()
+        self._used_at = None
 
     # Checkpoints.
 
@@ -352,7 +387,7 @@ class Stream:
         """Raises ValueError if the snapshot is malformed."""
         stream = cls(name, StreamSettings.model_validate(snapshot.settings), snapshot.generation)
         stream.feed = Feed(snapshot.slot_centers)
-        stream._inferred = [name for name in ("metric", "dimension") if name in snapshot.inferred]
+        stream._inferred = [name for name in _INFERABLE if name in snapshot.inferred]
         stream._centers_to_restore = snapshot.slot_centers
         stream.merge(snapshot)
         return stream

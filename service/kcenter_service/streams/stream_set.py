@@ -4,15 +4,16 @@ import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from pydantic import ValidationError
 
 from kcenter.arrays import Codes
-from kcenter.partitioned import Op
+from kcenter.partitioned import Interrupted, NoRoom, Op
 from kcenter_service.config.stream import StreamSettings, explain
-from kcenter_service.errors import Conflict, NotFound
+from kcenter_service.errors import Conflict, NotFound, NotReady
 from kcenter_service.events.records import Configure, Delete, Setup, partition_of
 from kcenter_service.events.schema import BOUND_STREAM, TOO_MANY_STREAMS, Fault, Faults
 from kcenter_service.events.table import EventTable
@@ -22,6 +23,9 @@ from kcenter_service.streams.cursor import Arrivals, Cursor, Step
 from kcenter_service.streams.memory import Account, Memory
 from kcenter_service.streams.rejections import RejectedEvents, Rejection, Rejections
 from kcenter_service.streams.stream import OUTCOMES, REJECTED, Present, Stream
+
+_MANY_STREAMS = 250
+_TINY_POINTS = 16
 
 Result = TypeVar("Result")
 
@@ -45,10 +49,6 @@ class WriteResult(NamedTuple):
 
 
 Outbox = deque[WriteResult | RejectedEvents]
-
-
-class NoRoom(Exception):
-    """A stream cannot have the memory for a step. Nothing of the step has been applied to it."""
 
 
 class StreamSet(ABC):
@@ -89,6 +89,8 @@ class StreamSet(ABC):
         stream.advance(self._present(name, self.cursor))
         try:
             return question(stream)
+        except Interrupted:
+            raise NotReady(f"the answer for {name} was given up for a change; ask again") from None
         finally:
             self._take_stock(stream)
 
@@ -98,6 +100,8 @@ class StreamSet(ABC):
 
     def _take_stock(self, stream: Stream) -> None:
         """After any work on a stream: what it holds, and when it next needs attention."""
+        if len(self.streams) > _MANY_STREAMS and (stream.live_points or 0) <= _TINY_POINTS:
+            stream.rest()  # at once, or a burst of them would leave the process large
         self._account.count(stream.name, stream.nbytes)
         self._due_at[stream.name] = stream.next_due(self._context.memory.is_short)
 
@@ -118,6 +122,8 @@ class StreamSet(ABC):
             stream.shrink()
         if not stream.is_answered:
             stream.answer()
+        if stream.rests_at <= self._context.wall():
+            stream.rest()
         self.waits_for_watermark |= stream.waits_for_watermark(memory_is_short)
 
     # Streams come and go.
@@ -193,7 +199,8 @@ class StreamSet(ABC):
         else:
             if arrivals.topic is not None:  # a request has asked for its memory already
                 self._ask_for_room(stream, events, step.before)
-            outcomes, faults = stream.apply(events, self._context.wall())
+            may_allocate = partial(self._context.memory.has_room, held=stream.nbytes)
+            outcomes, faults = stream.apply(events, self._context.wall(), may_allocate)
         if stream.events or name in self.streams:
             stream.advance(self._present(name, step.after))
             self.add(stream)
@@ -237,7 +244,7 @@ class StreamSet(ABC):
             lasting &= announced_expiries(events, stream.settings) > present.expired_by
         needed = stream.bytes_needed(events.take(lasting))
         if lasting.any() and not memory.has_room(needed, stream.nbytes):
-            raise NoRoom(memory.complaint(needed))
+            raise NoRoom(needed)
 
     def _configure(self, change: Configure, step: Step) -> None:
         name = change.stream
