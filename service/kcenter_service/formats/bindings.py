@@ -54,6 +54,9 @@ class BoundDecoder(Decoder):
     def __init__(self, bindings: Sequence[Binding]) -> None:
         self._bindings = bindings
 
+    def decode_quickly(self, records: Sequence[Record]) -> None:
+        """Records of a user's own making never hold the usual events."""
+
     def decode(self, records: Sequence[Record]) -> EventTable:
         events: list[Event] = []
         faults = Faults()

@@ -3,7 +3,6 @@
 Records are decoded one by one: joined into a single document, a malformed one could pass as two.
 """
 
-import contextlib
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -29,6 +28,7 @@ from kcenter_service.formats.json import (
 from kcenter_service.log.base import Record
 
 STREAM_HEADER = "stream"  # names the stream of a record's events that name none
+_QUICK_BYTES = 2 << 20
 
 
 def is_arrow(value: bytes | None) -> bool:
@@ -72,12 +72,13 @@ class Decoder:
 
     has_limits = True  # on the size of a JSON record
 
+    def decode_quickly(self, records: Sequence[Record]) -> EventTable | None:
+        """In milliseconds, if they are the usual: small, and one good JSON event in each."""
+        return _one_event_each(records, _QUICK_BYTES)
+
     def decode(self, records: Sequence[Record]) -> EventTable:
-        with contextlib.suppress(*BAD_JSON):  # the usual case: one good JSON event in each record
-            values = [record.value or b"" for record in records]
-            if max(map(len, values), default=0) <= MAX_BODY_BYTES:
-                events = list(map(decode_event, values))
-                return _json_table(events, Faults(), records, np.ones(len(records), np.int64))
+        if (table := _one_event_each(records, MAX_BODY_BYTES)) is not None:
+            return table
         tables: list[EventTable] = []
         for arrow, grouped in groupby(records, lambda record: is_arrow(record.value)):
             run = list(grouped)
@@ -116,6 +117,18 @@ def originals(value: bytes | None, rows: list[int]) -> list[bytes]:
         return rows_as_json(value, rows)
     texts = split_rows(value)
     return [texts[row] if row < len(texts) else value for row in rows]
+
+
+def _one_event_each(records: Sequence[Record], most_bytes: int) -> EventTable | None:
+    """None if they are larger than this in all, or if one is not a single good JSON event."""
+    values = [record.value or b"" for record in records]
+    if sum(map(len, values)) > most_bytes:
+        return None
+    try:
+        events = list(map(decode_event, values))
+    except BAD_JSON:
+        return None
+    return _json_table(events, Faults(), records, np.ones(len(records), np.int64))
 
 
 def _stream_of(record: Record) -> str:

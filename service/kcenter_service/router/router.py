@@ -21,6 +21,7 @@ from kcenter_service.config.bindings import fingerprint
 from kcenter_service.config.server import Settings
 from kcenter_service.errors import NotReady
 from kcenter_service.events.records import Halted, Position, Setup, encode
+from kcenter_service.events.table import EventTable
 from kcenter_service.log.base import Batch, Digest, LogBroken, LogUnavailable, is_same_log
 from kcenter_service.log.cluster import Commit
 from kcenter_service.log.kafka import stream_log_name
@@ -38,7 +39,7 @@ _VERIFY_INTERVAL_S = 2
 _PROGRESS_INTERVAL_S = 0.25  # for log partitions that get no events
 _QUIET_START_S = 15
 # In a backlog, the router gathers this many events, and more for each stream, before it appends.
-_GATHERED_EVENTS = 16_000
+_GATHERED_EVENTS = 48_000
 _GATHERED_PER_STREAM = 200
 _GATHERED_BYTES = 16 << 20
 
@@ -173,13 +174,19 @@ class Router:
             for batch in batches:
                 route = routes.get(batch.partition) or self._routes.get(batch.partition)
                 if route is not None and route.position.offset == batch.start:
-                    table = await self._on_thread(self.input.decoder.decode, batch.records)
+                    table = await self._decode(batch)
                     route.add(batch, table, self._wall())
                     streams.update(table.streams)
                     events += max(len(table), len(batch.records))
                     size += _sampled_bytes(batch)
             wait_s = 0
         self._streams_seen = len(streams) or self._streams_seen
+
+    async def _decode(self, batch: Batch) -> EventTable:
+        """On the event loop if that is quick: threads that take turns at the GIL cost more."""
+        decoder = self.input.decoder
+        table = decoder.decode_quickly(batch.records)
+        return await self._on_thread(decoder.decode, batch.records) if table is None else table
 
     async def _append(self) -> None:
         # The largest first: a new stream takes its shape from the first events that it gets.
