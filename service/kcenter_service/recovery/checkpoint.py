@@ -8,7 +8,7 @@ import msgspec
 
 from kcenter_service.events.records import StreamName
 from kcenter_service.log.base import Digest, LogBroken
-from kcenter_service.packing import pack, unpack
+from kcenter_service.packing import pack_in_pieces, unpack
 from kcenter_service.streams.cursor import Cursor
 from kcenter_service.streams.detached import DetachedStream
 from kcenter_service.streams.partition import Partition
@@ -49,8 +49,11 @@ class Checkpoint(msgspec.Struct):
         return min([self.cursor.offset, *(each.cursor.offset for each in self.detached.values())])
 
     def to_bytes(self) -> bytes:
-        content = pack(self)
-        return _SIGNATURE + FORMAT_VERSION.to_bytes(4) + zlib.crc32(content).to_bytes(4) + content
+        pieces = pack_in_pieces(self)
+        checksum = 0
+        for piece in pieces:
+            checksum = zlib.crc32(piece, checksum)
+        return b"".join([_SIGNATURE, FORMAT_VERSION.to_bytes(4), checksum.to_bytes(4), *pieces])
 
     @staticmethod
     def from_bytes(data: bytes) -> "Checkpoint":

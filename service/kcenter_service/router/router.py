@@ -37,9 +37,10 @@ GROUP_PROTOCOL = "kcenter-router"
 _COMMIT_INTERVAL_S = 1
 _VERIFY_INTERVAL_S = 2
 _PROGRESS_INTERVAL_S = 0.25  # for log partitions that get no events
+_APPEND_INTERVAL_S = 0.02  # at least, since each append has a fixed cost
 _QUIET_START_S = 15
 # In a backlog, the router gathers this many events, and more for each stream, before it appends.
-_GATHERED_EVENTS = 48_000
+_GATHERED_EVENTS = 24_000
 _GATHERED_PER_STREAM = 200
 _GATHERED_BYTES = 16 << 20
 
@@ -150,8 +151,10 @@ class Router:
         pauses = growing_pauses(5)
         while True:
             try:
+                started = time.monotonic()
                 await self._fetch_and_decode()
                 await self._append()
+                await asyncio.sleep(started + _APPEND_INTERVAL_S - time.monotonic())
                 pauses = growing_pauses(5)
             except LogUnavailable as error:
                 logger.error("cannot route, and will try again: %s", error, extra=self._place())
@@ -185,6 +188,7 @@ class Router:
     async def _decode(self, batch: Batch) -> EventTable:
         """On the event loop if that is quick: threads that take turns at the GIL cost more."""
         decoder = self.input.decoder
+        await asyncio.sleep(0)  # in a backlog, nothing else lets a query in
         table = decoder.decode_quickly(batch.records)
         return await self._on_thread(decoder.decode, batch.records) if table is None else table
 
