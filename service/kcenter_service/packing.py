@@ -16,7 +16,6 @@ Arrays = dict[str, np.ndarray]
 
 _LENGTH_BYTES = 8
 _NUMBER_TYPES = {"|b1", "|u1", "<i4", "<i8", "<f4", "<f8"}
-_PIECE_BYTES = 1 << 20
 _CHUNK = 20_000  # an encoder holds the GIL, so it gets this many objects at a time
 
 _decode_payloads = msgspec.msgpack.Decoder(list[bytes | None]).decode
@@ -48,11 +47,11 @@ def decode_objects(kind: str, data: AnyArray) -> AnyArray:
 
 
 def pack(document: object) -> bytes:
-    return b"".join(pack_in_pieces(document))
+    return b"".join(piece.data for piece in pack_in_pieces(document))
 
 
-def pack_in_pieces(document: object) -> list[bytes]:
-    """Small pieces of `bytes`, which Python can copy and join without holding up other threads."""
+def pack_in_pieces(document: object) -> list[Codes]:
+    """The same bytes, before they are joined. Arrays of numbers are not copied."""
     parts: list[Codes] = []
     size = 0
 
@@ -70,11 +69,7 @@ def pack_in_pieces(document: object) -> list[bytes]:
         return kind, array.shape, start, size
 
     manifest = msgspec.msgpack.encode(document, enc_hook=describe)
-    pieces = [len(manifest).to_bytes(_LENGTH_BYTES), manifest]
-    for part in parts:
-        starts = range(0, len(part), _PIECE_BYTES)
-        pieces += (part[start : start + _PIECE_BYTES].tobytes() for start in starts)
-    return pieces
+    return [np.frombuffer(len(manifest).to_bytes(_LENGTH_BYTES) + manifest, np.uint8), *parts]
 
 
 def unpack(data: bytes | memoryview, kind: Any) -> Any:

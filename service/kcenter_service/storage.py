@@ -17,6 +17,9 @@ class StorageUnavailable(Exception):
     """The store cannot be read or written now. What it held before is unchanged."""
 
 
+Data = bytes | memoryview
+
+
 class Storage(Protocol):
     """A store of files by key."""
 
@@ -25,7 +28,7 @@ class Storage(Protocol):
 
     async def get(self, key: str) -> bytes | None: ...
 
-    async def put(self, key: str, data: bytes) -> None:
+    async def put(self, key: str, data: Data) -> None:
         """Whole or not at all, and durable on return."""
 
     async def create(self, key: str, data: bytes) -> None:
@@ -91,7 +94,7 @@ class Folder:
             return await asyncio.to_thread((self._root / key).read_bytes)
         return None
 
-    async def put(self, key: str, data: bytes) -> None:
+    async def put(self, key: str, data: Data) -> None:
         with _using(self._root, OSError):
             await asyncio.to_thread(self._write, self._root / key, data, os.replace)
 
@@ -99,7 +102,7 @@ class Folder:
         with _using(self._root, OSError), contextlib.suppress(FileExistsError):
             await asyncio.to_thread(self._write, self._root / key, data, _link_or_move)
 
-    def _write(self, path: Path, data: bytes, publish: Callable[[str, Path], None]) -> None:
+    def _write(self, path: Path, data: Data, publish: Callable[[str, Path], None]) -> None:
         for folder in reversed(path.parents):
             if not folder.exists():
                 folder.mkdir(mode=0o700, exist_ok=True)
@@ -150,7 +153,7 @@ class ObjectStore:
             return bytes(await (await self._store.get_async(key)).bytes_async())
         return None
 
-    async def put(self, key: str, data: bytes) -> None:
+    async def put(self, key: str, data: Data) -> None:
         with _using(*self._place):
             await self._store.put_async(key, data)
 

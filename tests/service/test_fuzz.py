@@ -38,7 +38,7 @@ def checkpoint():
     bench.append(Configure("sketch", {"mode": "compact"}))
     bench.feed(b"bad", events[:300])
     bench.feed([event | {"stream": "sketch"} for event in events if "op" not in event])
-    return freeze(bench.partition, {})().to_bytes()
+    return bytes(freeze(bench.partition, {})().to_bytes())
 
 
 def damaged_bytes(data, draw):

@@ -149,6 +149,6 @@ def _freeze_whole(detached: DetachedStream) -> Callable[[], DetachedSnapshot]:
     return freeze_detached(detached)
 
 
-def _file_of(gather: Callable[[], Checkpoint]) -> tuple[Stored, bytes]:
+def _file_of(gather: Callable[[], Checkpoint]) -> tuple[Stored, memoryview]:
     checkpoint = gather()
     return Stored(checkpoint.cursor.offset, checkpoint.least_offset), checkpoint.to_bytes()

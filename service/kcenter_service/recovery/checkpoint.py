@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
 from kcenter_service.events.records import StreamName
 from kcenter_service.log.base import Digest, LogBroken
@@ -48,12 +49,14 @@ class Checkpoint(msgspec.Struct):
         """From here on, the log is needed beside it."""
         return min([self.cursor.offset, *(each.cursor.offset for each in self.detached.values())])
 
-    def to_bytes(self) -> bytes:
+    def to_bytes(self) -> memoryview:
         pieces = pack_in_pieces(self)
         checksum = 0
         for piece in pieces:
-            checksum = zlib.crc32(piece, checksum)
-        return b"".join([_SIGNATURE, FORMAT_VERSION.to_bytes(4), checksum.to_bytes(4), *pieces])
+            checksum = zlib.crc32(piece.data, checksum)
+        header = _SIGNATURE + FORMAT_VERSION.to_bytes(4) + checksum.to_bytes(4)
+        # Unlike `bytes.join`, numpy lets other threads run while it copies.
+        return np.concatenate([np.frombuffer(header, np.uint8), *pieces]).data
 
     @staticmethod
     def from_bytes(data: bytes) -> "Checkpoint":

@@ -68,7 +68,7 @@ class CheckpointStore:
                 logger.error("passing over a corrupt checkpoint: %s", error, extra={"key": key})
         return None
 
-    async def put(self, partition: int, stored: Stored, data: bytes) -> int | None:
+    async def put(self, partition: int, stored: Stored, data: memoryview) -> int | None:
         """Returns the least offset that a kept one needs, once there are enough to fall back on."""
         await self._storage.put(key := self._key(partition, stored), data)
         self._corrupt.discard(key)

@@ -37,7 +37,7 @@ GROUP_PROTOCOL = "kcenter-router"
 _COMMIT_INTERVAL_S = 1
 _VERIFY_INTERVAL_S = 2
 _PROGRESS_INTERVAL_S = 0.25  # for log partitions that get no events
-_APPEND_INTERVAL_S = 0.02  # at least, since each append has a fixed cost
+_APPEND_INTERVAL_S = 0.04  # at least, since each append has a fixed cost
 _QUIET_START_S = 15
 # In a backlog, the router gathers this many events, and more for each stream, before it appends.
 _GATHERED_EVENTS = 24_000
