@@ -37,7 +37,7 @@ GROUP_PROTOCOL = "kcenter-router"
 _COMMIT_INTERVAL_S = 1
 _VERIFY_INTERVAL_S = 2
 _PROGRESS_INTERVAL_S = 0.25  # for log partitions that get no events
-_APPEND_INTERVAL_S = 0.04  # at least, since each append has a fixed cost
+_APPEND_INTERVAL_S = 0.025  # at least, since each append has a fixed cost
 _QUIET_START_S = 15
 # In a backlog, the router gathers this many events, and more for each stream, before it appends.
 _GATHERED_EVENTS = 24_000
@@ -151,10 +151,8 @@ class Router:
         pauses = growing_pauses(5)
         while True:
             try:
-                started = time.monotonic()
                 await self._fetch_and_decode()
                 await self._append()
-                await asyncio.sleep(started + _APPEND_INTERVAL_S - time.monotonic())
                 pauses = growing_pauses(5)
             except LogUnavailable as error:
                 logger.error("cannot route, and will try again: %s", error, extra=self._place())
@@ -166,10 +164,11 @@ class Router:
     async def _fetch_and_decode(self) -> None:
         """While there is a backlog, go on until the hop through the log is worth its fixed cost."""
         untold = any(route.sent < route.position for route in self._routes.values())
-        wait_s = 0.02 if untold else 1
+        wait_s = 0.02 if untold else 1.0
         wanted = _GATHERED_EVENTS + _GATHERED_PER_STREAM * self._streams_seen
         streams: set[str] = set()
         events = size = 0
+        append_at = time.monotonic() + _APPEND_INTERVAL_S
         while events < wanted and size < _GATHERED_BYTES:
             routes = dict(self._routes)
             if not (batches := await self._reader.read(wait_s)):
@@ -182,7 +181,7 @@ class Router:
                     streams.update(table.streams)
                     events += max(len(table), len(batch.records))
                     size += _sampled_bytes(batch)
-            wait_s = 0
+            wait_s = max(0, append_at - time.monotonic())
         self._streams_seen = len(streams) or self._streams_seen
 
     async def _decode(self, batch: Batch) -> EventTable:
