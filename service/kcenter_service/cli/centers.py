@@ -14,7 +14,8 @@ def run(arguments: argparse.Namespace) -> None:
         if arguments.json:
             sys.stdout.buffer.write(response.content + b"\n")
             return
-        answer, metric = response.json(), client.request("GET").json()["metric"]
+        answer = response.json()
+        metric = client.request("GET").json()["metric"]
     if answer["centers"]:
         print(table(answer), end="\n\n")
     as_of = "" if answer["as_of"] is None else f"As of {moment(answer['as_of'])}: "

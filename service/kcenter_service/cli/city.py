@@ -11,6 +11,8 @@ _SCATTERED_SHARE = 0.1
 
 
 class City:
+    """Makes up orders around hot spots that circle slowly."""
+
     def __init__(self, seed: int = 0) -> None:
         self._rng = np.random.default_rng(seed)
         self._homes_km = self._rng.uniform(-7, 7, (_HOT_SPOTS, 2))
@@ -28,7 +30,8 @@ class City:
         places_km[scattered] = rng.uniform(-9, 9, (np.count_nonzero(scattered), 2))
         places = (_CENTER + places_km * _DEGREES_PER_KM).round(5).tolist()
         ttls = rng.uniform(10, 60, count).round(1).tolist()
-        first, self._orders = self._orders, self._orders + count
+        first = self._orders
+        self._orders += count
         return [
             Event(id=f"order-{number}", lon=lon, lat=lat, ttl=ttl)
             for number, ((lon, lat), ttl) in enumerate(zip(places, ttls, strict=True), first)

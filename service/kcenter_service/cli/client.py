@@ -21,6 +21,8 @@ class Refused(CommandError):
 
 
 class StreamClient:
+    """Sends the command line's HTTP requests about one stream."""
+
     def __init__(self, url: str | None, stream: str, token: str | None = None) -> None:
         here = f"127.0.0.1:{os.environ.get('KCENTER_PORT') or 8000}"
         url = url or os.environ.get("KCENTER_URL") or here

@@ -36,12 +36,14 @@ def _feed(server: Server, k: int, mode: str, seconds: float, stopped: threading.
                 f"\nWatch them at  {server.url}/#orders"
                 f"\nTry  curl {server.url}/v1/streams/orders/centers  and stop with Ctrl-C."
             )
-            elapsed, ids = 0, set[str]()
+            elapsed = 0
+            ids = set[str]()
             while elapsed < seconds and not stopped.is_set():
                 orders = city.orders(elapsed, _ORDERS_PER_SECOND)
                 client.request("POST", "/points", msgspec.json.encode(orders))
                 answer = client.request("GET", "/centers").json()
-                before, ids = ids, {center["id"] for center in answer["centers"]}
+                before = ids
+                ids = {center["id"] for center in answer["centers"]}
                 if elapsed % _SECONDS_PER_TABLE == 0:
                     print(f"\n{table(answer)}\n")
                 line = summary(answer, "haversine")

@@ -13,12 +13,16 @@ def _fields(record: logging.LogRecord) -> dict[str, object]:
 
 
 class _Text(logging.Formatter):
+    """Writes a log record as a line for people."""
+
     def formatMessage(self, record: logging.LogRecord) -> str:
         fields = "".join(f" {name}={value}" for name, value in _fields(record).items())
         return f"{self.formatTime(record)} {record.levelname} {record.message}{fields}"
 
 
 class _Json(logging.Formatter):
+    """Writes a log record as one JSON object."""
+
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),

@@ -45,7 +45,8 @@ def paced(
             if np.isnan(timestamps).all():
                 raise FileError("--speed needs the time of each row; name it with --timestamp")
             schedule = _Schedule(timestamps[~np.isnan(timestamps)][0], clock(), speed)
-        timestamps, expiries = schedule.wall_times(timestamps), schedule.wall_times(expiries)
+        timestamps = schedule.wall_times(timestamps)
+        expiries = schedule.wall_times(expiries)
         for event, *times in zip(batch.events, timestamps.tolist(), expiries.tolist(), strict=True):
             _restamp(event, times[0], times[1], settings.ttl, speed)
         yield from _when_due(

@@ -81,7 +81,8 @@ def draw_clusters(points: Floats, labels: list[int], metric: str | None, path: P
     from sklearn.preprocessing import StandardScaler
 
     shown = np.random.default_rng(0).permutation(len(points))[:_MOST_DRAWN]
-    places, colors = np.nan_to_num(points[shown]), np.array(labels)[shown]
+    places = np.nan_to_num(points[shown])
+    colors = np.array(labels)[shown]
     names = ("longitude", "latitude") if metric == "haversine" else ("coordinate 1", "coordinate 2")
     if min(places.shape) > 2:
         places = PCA(2).fit_transform(places if metric else StandardScaler().fit_transform(places))

@@ -37,7 +37,8 @@ def _read(arguments: argparse.Namespace) -> History:
 
 def _moments(history: History, steps: int, every: float | None) -> Floats:
     """They end at the last row's time."""
-    first, last = history.first, history.last
+    first = history.first
+    last = history.last
     if every is None and 1 <= steps <= _MOST_STEPS:
         return np.unique(np.linspace(first, last, steps + 1)[1:])
     if every is not None and (count := (last - first) / every) <= _MOST_STEPS:
@@ -70,7 +71,8 @@ def _row(answer: Answer, unit: str, spell_time: Callable[[float], str]) -> list[
 
 
 def _print_tables(answers: list[Answer], metric: str | None, dated: bool, steps: bool) -> None:
-    spell_time, unit = moment if dated else _ticks, UNITS.get(metric or "", "")
+    spell_time = moment if dated else _ticks
+    unit = UNITS.get(metric or "", "")
     if steps:
         header = ["time", "live", "radius", "lower bound", "centres"]
         print(

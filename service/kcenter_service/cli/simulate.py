@@ -28,7 +28,8 @@ from kcenter_service.config.server import Settings, revealed
 from kcenter_service.events.schema import Event
 from kcenter_service.files import Batch
 
-FULL, COMPACT = "orders", "orders-compact"
+FULL = "orders"
+COMPACT = "orders-compact"
 _K = 10
 _ORDERS_PER_SECOND = 50
 _SECONDS_PER_MISTAKE = 2
@@ -45,7 +46,8 @@ logger = logging.getLogger(__name__)
 
 def _traffic() -> Iterator[tuple[list[Event], list[Event]]]:
     """Each second's events, for the full stream and for the compact one."""
-    city, mistakes = City(), itertools.cycle(_MISTAKES)
+    city = City()
+    mistakes = itertools.cycle(_MISTAKES)
     for second in itertools.count():
         orders = city.orders(second, _ORDERS_PER_SECOND)
         for order, group in zip(orders, itertools.cycle(("food", "parcel"))):

@@ -30,7 +30,8 @@ def summary(answer: dict[str, Any], metric: str | None) -> str:
 
 
 def proof(radius: float, bound: float, metric: str | None) -> str:
-    unit, quality = UNITS.get(metric or "", ""), "the best possible"
+    unit = UNITS.get(metric or "", "")
+    quality = "the best possible"
     if radius > bound > 0:
         quality = f"at most {radius / bound:.2f}x the best possible (≥ {amount(bound)}{unit})"
     return f"radius {amount(radius)}{unit}, {quality}"

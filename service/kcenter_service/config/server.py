@@ -213,6 +213,8 @@ class Settings(BaseSettings):
     @staticmethod
     def load(file: Path | None, flags: dict[str, Any]) -> "Settings":
         class WithFile(Settings):
+            """The same settings, which are also read from this TOML file."""
+
             @classmethod
             def settings_customise_sources(
                 cls,

@@ -66,10 +66,12 @@ def _plain(array: Column) -> Column:
 
 
 def _event_columns(table: pa.Table) -> pa.Table:
-    columns, size = {}, 0
+    columns = {}
+    size = 0
     for name, column in zip(table.column_names, table.columns, strict=True):
         if name in _KINDS and column.null_count < len(column):
-            (wanted, fits), kind = _KINDS[name], column.type
+            wanted, fits = _KINDS[name]
+            kind = column.type
             if name in columns:
                 raise ValueError(f"it has two columns named {name}")
             if _types.is_dictionary(kind) and name != "coords":

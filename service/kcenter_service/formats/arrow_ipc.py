@@ -8,7 +8,10 @@ import pyarrow as pa
 from kcenter_service.config.limits import MAX_BODY_BYTES, MAX_EVENTS
 
 # Field numbers in Arrow's Message.fbs.
-_MESSAGE_HEADER, _DICTIONARY_DATA, _BATCH_BUFFERS, _BATCH_COMPRESSION = 2, 1, 2, 3
+_MESSAGE_HEADER = 2
+_DICTIONARY_DATA = 1
+_BATCH_BUFFERS = 2
+_BATCH_COMPRESSION = 3
 
 
 def check_size(size: int) -> None:

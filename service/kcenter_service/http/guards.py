@@ -30,7 +30,8 @@ class SameOrigin:
         app = self._app
         if scope["type"] == "http":
             headers = Headers(scope=scope)
-            host, origin = headers.get("host", "localhost"), headers.get("origin")
+            host = headers.get("host", "localhost")
+            origin = headers.get("origin")
             # An image or a script comes with no origin. A link that is followed does no harm.
             foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site")
             embedded = foreign and headers.get("sec-fetch-dest") != "document"

@@ -64,15 +64,19 @@ class JobList(msgspec.Struct):
 
 
 def _describe(service: Service, job: Job) -> JobInfo:
-    request, status = job.request, service.jobs.status(job)
+    request = job.request
+    status = service.jobs.status(job)
     progress = 1.0 if status == "succeeded" else job.progress
     info = JobInfo(
         job.id, job.kind, status, progress, request.points, job.attempts, request.created_at
     )
     if job.outcome is not None:
-        info.finished_at, info.error = job.outcome.finished_at, job.outcome.error
+        info.finished_at = job.outcome.finished_at
+        info.error = job.outcome.error
     if (snapshot := request.snapshot) is not None:
-        info.stream, info.as_of, info.offsets = snapshot.stream, snapshot.as_of, snapshot.offsets
+        info.stream = snapshot.stream
+        info.as_of = snapshot.as_of
+        info.offsets = snapshot.offsets
     return info
 
 
@@ -128,7 +132,8 @@ async def _queue(
         now = service.wall()
         job = await service.jobs.add(archive.Request(task, count, now, snapshot), stored)
     response = json_response(_describe(service, job))
-    response.status_code, response.headers["location"] = 202, f"{router.prefix}/{job.id}"
+    response.status_code = 202
+    response.headers["location"] = f"{router.prefix}/{job.id}"
     return response
 
 

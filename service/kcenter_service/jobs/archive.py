@@ -19,7 +19,10 @@ from kcenter_service.storage import Storage, StorageUnavailable
 FORMAT_VERSION = 1
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 ID_PATTERN = "[0-9a-f]{24}"
-_REQUEST, _DATA, _OUTCOME, _ATTEMPT = "request.json", "data.npz", "outcome.json", "attempt-"
+_REQUEST = "request.json"
+_DATA = "data.npz"
+_OUTCOME = "outcome.json"
+_ATTEMPT = "attempt-"
 
 
 def new_id(now: float) -> str:
@@ -39,6 +42,8 @@ class Snapshot(msgspec.Struct):
 
 
 class Request(msgspec.Struct):
+    """What a job was asked to do."""
+
     task: Task
     points: int
     created_at: float
@@ -47,6 +52,8 @@ class Request(msgspec.Struct):
 
 
 class Outcome(msgspec.Struct):
+    """How a job ended."""
+
     status: Literal["succeeded", "failed", "cancelled"]
     finished_at: float
     error: str | None = None
@@ -55,6 +62,8 @@ class Outcome(msgspec.Struct):
 
 @dataclass
 class Job:
+    """All that the store knows of one job, but for its data."""
+
     id: str
     request: Request
     outcome: Outcome | None = None
@@ -67,8 +76,11 @@ class Job:
 
 
 class Archive:
+    """Reads and writes the jobs' folders."""
+
     def __init__(self, storage: Storage, log_name: str) -> None:
-        self._storage, self._folder = storage, f"jobs/{log_name}"
+        self._storage = storage
+        self._folder = f"jobs/{log_name}"
 
     def _key(self, id: str, name: str) -> str:
         return f"{self._folder}/{id}/{name}"

@@ -19,6 +19,8 @@ _ONE_CORE = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_T
 
 
 class Allowance(NamedTuple):
+    """The time and memory that one attempt at a job may take."""
+
     seconds: float
     bytes: int
 

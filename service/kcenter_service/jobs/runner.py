@@ -59,8 +59,11 @@ class Runner:
         limits: JobLimits,
         wall: Callable[[], float],
     ) -> None:
-        self.archive, self._ownership, self._metrics = archive, ownership, metrics
-        self._limits, self._wall = limits, wall
+        self.archive = archive
+        self._ownership = ownership
+        self._metrics = metrics
+        self._limits = limits
+        self._wall = wall
         self._jobs: dict[str, Job] = {}
         self._running: dict[str, asyncio.Task[None]] = {}
         self._scanned_for: object = None
@@ -158,7 +161,8 @@ class Runner:
         for id, names in (await self.archive.files()).items():
             if re.fullmatch(ID_PATTERN, id) and owns(id) and id not in self._jobs:
                 await self._load(id, names)
-        self._scanned_for, self._scanned_at = assignment, time.monotonic()
+        self._scanned_for = assignment
+        self._scanned_at = time.monotonic()
 
     async def _load(self, id: str, names: list[str]) -> None:
         try:

@@ -17,7 +17,8 @@ from kcenter_service.jobs.fair import Fair
 from kcenter_service.jobs.kernel import Kernel
 
 Task = Fair | Kernel
-RESULT, ERROR = b"result\n", b"error\n"
+RESULT = b"result\n"
+ERROR = b"error\n"
 
 
 def _exit_with_the_service() -> None:

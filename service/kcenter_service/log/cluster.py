@@ -239,7 +239,8 @@ class Producer:
 
     async def close(self) -> None:
         """What is still unsent is dropped, or it could land behind a later write."""
-        client, self._client = self._client, None
+        client = self._client
+        self._client = None
         if client is not None:
             client._sender.sender_task.cancel()
             await stop_client(client)

@@ -153,7 +153,8 @@ class SqliteLog:
         if self._paused or self._next_offset >= self._end_offset:
             return []
         start = self._next_offset
-        rows, self._latest = self._latest, []
+        rows = self._latest
+        self._latest = []
         if rows and rows[0].offset == start:
             batch = Batch(0, rows, start, rows[-1].offset + 1)
         else:
@@ -163,7 +164,8 @@ class SqliteLog:
         return [batch]
 
     def _select(self, start: int, most_bytes: int) -> list[_Row]:
-        rows, size = [], 0
+        rows = []
+        size = 0
         query = "SELECT * FROM records WHERE offset >= ? ORDER BY offset"
         with contextlib.closing(self._db.execute(query, (start,))) as cursor:
             for offset, time_ms, key, value, headers in cursor:
@@ -183,7 +185,8 @@ class SqliteLog:
         return {0: self._latest[-1].offset + 1}
 
     def _insert(self, records: Sequence[Outgoing]) -> list[_Row]:
-        time_ms, rows = int(self._wall() * 1000), []
+        time_ms = int(self._wall() * 1000)
+        rows = []
         with self._db:
             for _, value, headers, key in records:
                 fields = time_ms, key, value, msgspec.msgpack.encode(headers)
@@ -201,9 +204,11 @@ class SqliteLog:
 
     def _trim_some(self, before: int) -> bool:
         query = "SELECT offset, length(value) FROM records WHERE offset < ? ORDER BY offset"
-        last, size = None, 0
+        last = None
+        size = 0
         with contextlib.closing(self._db.execute(query, (before,))) as cursor:
             while size < _TRIM_BYTES and (row := cursor.fetchone()):
-                last, size = row[0], size + (row[1] or 0)
+                last = row[0]
+                size += row[1] or 0
         with self._db:
             return self._db.execute("DELETE FROM records WHERE offset <= ?", (last,)).rowcount > 0
