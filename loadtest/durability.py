@@ -91,12 +91,12 @@ def main() -> None:
     table("A million live points on one partition, k=100", "Points", *columns)
     for kind, fields in KINDS.items():
         row(kind, *checkpoint_figures(fields))
-    table("CPU µs per event; the median of five", "Ids", "One replica", "Two", "Ratio")
+    table("CPU µs per event; the median of three", "Ids", "One replica", "Two", "Ratio")
     with running_broker() as broker:
         for ids, name in {"integers": int, "strings": "order-{}".format}.items():
             runs = [
                 [cpu_per_event(broker.servers, f"{ids}-{run}-{n}", n, name) for n in (1, 2)]
-                for run in range(5)
+                for run in range(3)
             ]
             one, two = np.median(runs, axis=0)
             row(ids, f"{one:.2f}", f"{two:.2f}", f"{two / one:.2f}")

@@ -70,8 +70,8 @@ def short_positions(service: Process, _: Topic) -> None:
 def inflating_records(service: Process, topic: Topic) -> None:
     settings = {"kafka": service.environment["KCENTER_KAFKA"], "topic": topic.name}
     bombs = Topic(settings, **{"compression.type": "zstd", "message.max.bytes": 10**9})
-    for _ in range(9):
-        bombs.send(b" " * (450 * MB))
+    for number in range(9):
+        bombs.send(b" " * (450 * MB + number))
     eventually(lambda: bombs.is_covered(service, "warm"), seconds=60)
 
 
@@ -176,12 +176,13 @@ def resident_and_counted(fill: Callable[[Process], None]) -> list[str]:
 def idle_cost(servers: str | None) -> list[str]:
     with fresh_service(servers) as (service, _):
         process = psutil.Process(service.process.pid)
+        idle = process.memory_info().rss
         fill_with_tiny_streams(service)
         time.sleep(45)  # until they have been checkpointed
         cpu = cpu_seconds(process)
         time.sleep(30)
         share = (cpu_seconds(process) - cpu) / 30
-        resident = process.memory_info().rss
+        resident = process.memory_info().rss - idle
         started = time.perf_counter()
         size = len(service.get(f"{service.url}/metrics").content)
         seconds = time.perf_counter() - started
@@ -194,7 +195,14 @@ def main() -> None:
         table("Another stream's milliseconds", "Beside", *columns)
         for name, case in HEAVY_CASES.items():
             row(name, *beside(broker.servers, case))
-        table("10,000 idle streams", "Log", "Of a core", "Resident MB", "Scrape, MB", "Scrape, s")
+        table(
+            "10,000 idle streams",
+            "Log",
+            "Of a core",
+            "MB above the idle process",
+            "Scrape, MB",
+            "Scrape, s",
+        )
         row("Embedded", *idle_cost(None))
         row("Kafka", *idle_cost(broker.servers))
     table("MiB above the idle process", "Streams", "Resident", "Counted", "Ratio")

@@ -4,7 +4,7 @@ The bytes are the length of a MessagePack manifest, the manifest, and the arrays
 manifest each array is its type, its shape, and where its bytes are.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -16,6 +16,7 @@ Arrays = dict[str, np.ndarray]
 
 _LENGTH_BYTES = 8
 _NUMBER_TYPES = {"|b1", "|u1", "<i4", "<i8", "<f4", "<f8"}
+_SMALL_BYTES = 4096
 _CHUNK = 20_000  # an encoder holds the GIL, so it gets this many objects at a time
 
 _decode_payloads = msgspec.msgpack.Decoder(list[bytes | None]).decode
@@ -51,25 +52,34 @@ def pack(document: object) -> bytes:
 
 
 def pack_in_pieces(document: object) -> list[Codes]:
-    """The same bytes, before they are joined. Arrays of numbers are not copied."""
-    parts: list[Codes] = []
+    """The same bytes, before they are joined. A function in the document stands for its result."""
+    pieces: list[Codes | bytearray] = [bytearray()]
     size = 0
 
-    def describe(array: AnyArray) -> tuple[str, tuple[int, ...], int, int]:
+    def describe(value: AnyArray | Callable[[], object]) -> object:
         nonlocal size
-        if array.dtype == object:
-            sample = next((value for value in array if value is not None), None)
-            kind = "payloads" if isinstance(sample, bytes) else "labels"
-            parts.append(encode_objects(kind, array))
+        if callable(value):
+            return value()
+        kind, data = _bytes_of(value)
+        if len(data) <= _SMALL_BYTES and isinstance(last := pieces[-1], bytearray):
+            last.extend(data.data)  # so that thousands of them need not stay in memory
         else:
-            kind = array.dtype.str
-            parts.append(array.ravel().view(np.uint8))
-        start = size
-        size += len(parts[-1])
-        return kind, array.shape, start, size
+            pieces.extend([data, bytearray()])
+        size += len(data)
+        return kind, value.shape, size - len(data), size
 
     manifest = msgspec.msgpack.encode(document, enc_hook=describe)
-    return [np.frombuffer(len(manifest).to_bytes(_LENGTH_BYTES) + manifest, np.uint8), *parts]
+    head = len(manifest).to_bytes(_LENGTH_BYTES) + manifest
+    return [np.frombuffer(piece, np.uint8) for piece in (head, *pieces)]
+
+
+def _bytes_of(array: AnyArray) -> tuple[str, Codes]:
+    """With the type that the manifest gives it."""
+    if array.dtype != object:
+        return array.dtype.str, array.ravel().view(np.uint8)
+    sample = next((value for value in array if value is not None), None)
+    kind = "payloads" if isinstance(sample, bytes) else "labels"
+    return kind, encode_objects(kind, array)
 
 
 def unpack(data: bytes | memoryview, kind: Any) -> Any:

@@ -3,7 +3,10 @@
 import shutil
 from pathlib import Path
 
-from tests.harness import running_service
+import pytest
+
+from tests.harness import eventually, running_service
+from tests.processes import Process
 
 SAMPLES = Path(__file__).with_name("formats")
 
@@ -22,10 +25,16 @@ def test_version_1_of_the_embedded_log_and_of_control_records(tmp_path):
         assert (point["coords"], point["group"], point["payload"]) == ([1, 2], "g", {"n": 1})
 
 
-def test_version_2_of_the_embedded_log_and_version_1_of_checkpoints(tmp_path):
+@pytest.mark.parametrize("killed_after", [None, "upgrading the data", "ready at"])
+def test_version_2_of_the_embedded_log_and_version_1_of_checkpoints(tmp_path, killed_after):
     shutil.copy(SAMPLES / "log-2.sqlite", tmp_path / "log.sqlite")
     (folder := tmp_path / "checkpoints/embedded/0").mkdir(parents=True)
     shutil.copy(SAMPLES / "checkpoint-1.npz", folder / f"{9:020}.npz")
+    if killed_after:
+        with Process(data_dir=tmp_path) as process:
+            process.start()
+            eventually(lambda: killed_after in process.output, seconds=120)
+            process.kill()
     with running_service(data_dir=tmp_path) as service:
         orders, sketch = service.centers("orders"), service.centers("sketch")
         assert [center["id"] for center in orders["centers"]] == ["a", 10**30, 7, "8"]
@@ -40,6 +49,24 @@ def test_version_2_of_the_embedded_log_and_version_1_of_checkpoints(tmp_path):
         assert (round(sketch["radius"]), sketch["as_of"]) == (47, 1029)
         assert service.live_ids("replay") == {3, 4}
         assert service.ok("GET", "empty")["ttl"] == 6  # from the log, after the checkpoint
+
+
+@pytest.mark.parametrize("checkpoint", [True, False])
+def test_version_3_of_the_embedded_log_with_its_records_checkpoint_and_setup(tmp_path, checkpoint):
+    shutil.copytree(SAMPLES / "embedded-0.3", tmp_path, dirs_exist_ok=True)
+    if not checkpoint:
+        shutil.rmtree(tmp_path / "checkpoints/embedded.streams/0")
+    with running_service(data_dir=tmp_path) as service:
+        streams = service.ok("GET", f"{service.url}/v1/streams")["streams"]
+        assert [stream["name"] for stream in streams] == ["empty", "orders", "sketch"]
+        assert service.live_ids("orders") == {"a", 10**30, 7, "8", "late"}
+        assert (service.centers("orders")["epoch"] == "dad8e112d8fe") == checkpoint
+        point = service.ok("GET", "orders/points/a")
+        assert (point["coords"], point["group"], point["payload"]) == ([1, 2], "g", {"n": 1})
+        assert service.ok("GET", "orders/points/7")["expires_at"] == 4102444801
+        sketch = service.centers("sketch")
+        assert [(c["id"], c["payload"]) for c in sketch["centers"]] == [("s43", 43), ("s49", 49)]
+        assert service.ok("GET", "empty")["ttl"] == 6
 
 
 def test_version_1_of_jobs(tmp_path):

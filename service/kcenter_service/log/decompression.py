@@ -7,6 +7,7 @@ Importing this module puts bounded codecs in place of those that aiokafka's reco
 import gzip
 import io
 import sys
+from collections import deque
 from collections.abc import Callable
 from contextvars import ContextVar
 
@@ -19,6 +20,8 @@ MAX_BATCH_BYTES = 64 << 20  # twice the largest record
 _ALLOWANCE_BYTES = 16 << 20  # past this, one read begins no further batch
 
 _unpacked_bytes = ContextVar("unpacked_bytes", default=0)
+# A reader meets such a batch again as it steps over each of its records.
+_found_too_large: deque[bytes] = deque(maxlen=4)
 
 
 class BatchTooLarge(Exception):
@@ -55,12 +58,13 @@ def _bounded(inflate: Callable[[bytes], bytes]) -> Callable[[bytes], bytes]:
         if _unpacked_bytes.get() > _ALLOWANCE_BYTES:
             raise EnoughUnpacked
         try:
-            inflated = inflate(data)
+            inflated = None if data in _found_too_large else inflate(data)
         except cramjam.DecompressionError:  # the buffer is full
             inflated = None
         size = MAX_BATCH_BYTES + 1 if inflated is None else len(inflated)
         _unpacked_bytes.set(_unpacked_bytes.get() + size)
         if inflated is None or size > MAX_BATCH_BYTES:
+            _found_too_large.append(bytes(data))
             raise BatchTooLarge(f"its batch has over {MAX_BATCH_BYTES} bytes, decompressed")
         return inflated
 

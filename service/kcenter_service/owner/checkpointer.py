@@ -20,6 +20,7 @@ from kcenter_service.recovery.checkpoint import (
 from kcenter_service.recovery.store import CheckpointStore, Stored
 from kcenter_service.storage import StorageUnavailable
 from kcenter_service.streams.detached import DetachedStream
+from kcenter_service.streams.memory import return_freed_memory
 from kcenter_service.streams.partition import Partition
 
 _LEAST_REST = 5  # times as long as the last round took
@@ -79,6 +80,7 @@ class Checkpointer:
                 started = time.monotonic()
                 await self.save_all(with_progress=round == _ROUNDS_FOR_PROGRESS)
                 took = time.monotonic() - started
+                await asyncio.to_thread(return_freed_memory)
 
     async def save_all(self, with_progress: bool = False, patience_s: float | None = None) -> None:
         """A partition is passed over if one of its streams is busy for longer than `patience_s`."""

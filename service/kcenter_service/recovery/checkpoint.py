@@ -139,7 +139,7 @@ def freeze(
     checkpoint.rejections = partition.rejections.all()
 
     def gather() -> Checkpoint:
-        checkpoint.streams = {name: frozen() for name, frozen in streams.items()}
+        checkpoint.streams = streams  # type: ignore[assignment]  # `to_bytes` copies one at a time
         checkpoint.detached = {name: frozen() for name, frozen in detached.items()}
         return checkpoint
 

@@ -1,6 +1,7 @@
 """The memory budget. It counts what the streams hold, which unlike a process's size can fall."""
 
 import contextlib
+import ctypes
 from collections.abc import Iterator, Mapping
 
 from kcenter_service.errors import Backlog
@@ -9,6 +10,12 @@ _LARGE_STREAMS_SHARE = 0.9  # the rest is left for small ones, so that no large 
 _SMALL_STREAM_SHARE = 0.01
 _SMALL_STREAM_BYTES = 256 << 10
 _SHORT_SHARE = 0.75
+
+
+def return_freed_memory() -> None:
+    """glibc keeps what a program frees, so a process would stay as large as it ever was."""
+    if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        malloc_trim(0)
 
 
 class Account:

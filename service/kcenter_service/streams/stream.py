@@ -35,7 +35,7 @@ EXPIRED_ON_ARRIVAL = len(Outcome)
 REJECTED = len(Outcome) + 1
 
 _INFERABLE = ("metric", "dimension")
-_OWN_BYTES = 4_000  # settings, clocks and the like
+_OWN_BYTES = 6_000  # settings, clocks and the like
 _OBJECT_BYTES = 50  # beside the length of a payload, an id or a group
 _RESTING_POINTS = 1_000  # with more, waking takes too long to be worth the memory
 _REST_AFTER_S = 3
