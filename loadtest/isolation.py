@@ -1,11 +1,12 @@
 """What one stream can do to another, how true the memory budget is, and what idle streams cost."""
 
 import contextlib
+import multiprocessing
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 
 import httpx
 import msgspec
@@ -92,9 +93,13 @@ HEAVY_CASES = {
 }
 
 
-def neighbour(url: str, topic: Topic, over: threading.Event) -> tuple[list[float], list[float]]:
+def neighbour(
+    url: str, kafka: dict, ready: threading.Event, over: threading.Event
+) -> tuple[list[float], list[float]]:
     """The seconds that its queries take, and that its events take to show."""
     queries, delays, sent = [], [], []
+    topic = Topic(kafka)
+    ready.set()
     with httpx.Client(base_url=url, timeout=60) as client:
         while not over.wait(0.01) or len(queries) < 200:
             topic.send(order(len(sent), stream="neighbour", lon=1))
@@ -107,13 +112,17 @@ def neighbour(url: str, topic: Topic, over: threading.Event) -> tuple[list[float
 
 
 def beside(servers: str, case: Callable[[Process, Topic], None]) -> list[str]:
-    over = threading.Event()
+    """The neighbour has a process of its own, so that making the heavy input does not stall it."""
+    context = multiprocessing.get_context("spawn")
     with (
         fresh_service(servers, memory_budget="128MiB") as (service, topic),
-        ThreadPoolExecutor(1) as pool,
+        context.Manager() as manager,
+        ProcessPoolExecutor(1, context) as pool,
     ):
-        own_topic = Topic({"kafka": servers, "topic": topic.name})
-        watching = pool.submit(neighbour, service.url, own_topic, over)
+        ready, over = manager.Event(), manager.Event()
+        kafka = {"kafka": servers, "topic": topic.name}
+        watching = pool.submit(neighbour, service.url, kafka, ready, over)
+        ready.wait()
         try:
             case(service, topic)
         finally:

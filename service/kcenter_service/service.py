@@ -125,12 +125,22 @@ class Service:
         answer, earlier = await self._recent.answer(name, partial(self.ask, name), ingesting)
         if (stream := self.glance(name)) is not None and stream.metrics is not None:
             stream.metrics.queried(time.perf_counter() - started)
+        # Just after the first start, the log has not yet heard of every partition of the input.
+        unread = dict.fromkeys(self._input_ends(name), 0)
+        answer = answer._replace(offsets=unread | answer.offsets)
         return answer, earlier or self.catching_up(name, answer)
+
+    def _router_of(self, name: str) -> Router | None:
+        return self._routers.get(self._ownership.setup.topic_of(name) or "")
+
+    def _input_ends(self, name: str) -> dict[int, int]:
+        router = self._router_of(name)
+        return {} if router is None else router.end_offsets
 
     def catching_up(self, name: str, answer: Answer) -> bool:
         """Whether the stream's input had more than the answer covers, or is out of reach."""
-        router = self._routers.get(self._ownership.setup.topic_of(name) or "")
-        ends = {} if router is None else router.end_offsets
+        router = self._router_of(name)
+        ends = self._input_ends(name)
         behind = any(answer.offsets.get(number, 0) < end for number, end in ends.items())
         stuck = router is not None and bool(router.problems)
         return behind or stuck or not self._pipeline.log.reachable

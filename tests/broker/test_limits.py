@@ -9,6 +9,7 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from kcenter_service.config.server import Settings
 from kcenter_service.log.cluster import Cluster
+from kcenter_service.router.router import Router
 from tests.broker.topic import Topic, create_topic, order
 from tests.harness import eventually, running_service
 from tests.processes import running_process
@@ -128,3 +129,10 @@ def test_topics_get_three_copies_with_two_in_sync_where_there_are_brokers(
     cluster = Cluster(Settings(kafka="unused", replication_factor=setting))
     topic = cluster.new_topic("name", 4, {}, brokers)
     assert (topic.replication_factor, topic.topic_configs["min.insync.replicas"]) == expected
+
+
+def test_an_answer_names_every_partition_before_the_router_has_started(kafka, monkeypatch):
+    monkeypatch.setattr(Router, "assigned", lambda *_: None)
+    with running_service(**kafka) as service:
+        service.ok("PUT", "orders", {})
+        assert service.centers("orders")["offsets"] == dict.fromkeys("0123", 0)
