@@ -83,18 +83,18 @@ class Service:
         if not self._ownership.check_assigned().issuperset(numbers):
             raise NotReady("it does not have these partitions; if this lasts, check `advertise`")
 
-    def _partition_now(self, name: str, to_write: bool = False) -> Partition:
+    def _partition_now(self, name: str, allow_halted: bool = False) -> Partition:
         partition = self._ownership.partition(self._ownership.partition_of(name))
         topic = partition.cursor.setup.topic_of(name)
         if not (halted := partition.cursor.halted(topic, self.wall())):
             partition.check_inputs_read(topic)
-        elif not to_write:
+        elif not allow_halted:
             raise NotReady(halted)
         return partition
 
-    async def _partition_of(self, name: str, to_write: bool = False) -> Partition:
+    async def _partition_of(self, name: str, allow_halted: bool = False) -> Partition:
         async def attempt() -> Partition:
-            return self._partition_now(name, to_write)
+            return self._partition_now(name, allow_halted)
 
         return await retry_until_ready(attempt)
 
@@ -152,11 +152,11 @@ class Service:
 
     async def describe(self, name: str) -> StreamInfo:
         """It does not wait for a stream that is busy or suspended."""
-        partition = await self._partition_of(name, to_write=True)
+        partition = await self._partition_of(name, allow_halted=True)
         return await self._pipeline.on_writer(_info_of, partition, name)
 
     async def rejections(self, name: str) -> list[Rejection]:
-        partition = await self._partition_of(name, to_write=True)
+        partition = await self._partition_of(name, allow_halted=True)
         if not (rejections := await self._pipeline.on_writer(partition.rejections.of, name)):
             await self.describe(name)  # which raises if there is no such stream
         return rejections
@@ -166,12 +166,12 @@ class Service:
     async def configure(self, name: str, update: dict[str, Any], reset: bool = False) -> bool:
         """True if the stream is new."""
         with self._recent.writing():
-            partition = await self._partition_of(name, to_write=True)
+            partition = await self._partition_of(name, allow_halted=True)
             return await self._writes.configure(partition, name, update, reset)
 
     async def delete(self, name: str) -> None:
         with self._recent.writing():
-            await self._writes.delete(await self._partition_of(name, to_write=True), name)
+            await self._writes.delete(await self._partition_of(name, allow_halted=True), name)
 
     async def _events_topic_ends(self) -> dict[int, int]:
         router = self._routers.get(self._ownership.setup.topic or "")
@@ -209,7 +209,7 @@ class Service:
         """Returns the bytes that each stream will need for them."""
 
         async def check(name: str, own: EventTable) -> tuple[str, int]:
-            partition = await self._partition_of(name, to_write=True)
+            partition = await self._partition_of(name, allow_halted=True)
             return name, await self._writes.check(partition, name, own)
 
         return dict(await _earliest_bad_event([check(*share) for share in events.by_stream()]))

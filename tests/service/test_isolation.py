@@ -9,10 +9,14 @@ import numpy as np
 import psutil
 import pyarrow as pa
 import pytest
+from msgspec.structs import replace
 
 from kcenter_service.config.limits import MAX_BODY_BYTES
+from kcenter_service.events.records import Configure
 from kcenter_service.streams import detached, partition
+from kcenter_service.streams.memory import Account, Memory
 from kcenter_service.streams.stream import Stream
+from tests.bench import Bench, event
 from tests.broker.topic import Topic, order
 from tests.harness import eventually, running_service
 from tests.processes import running_process
@@ -306,3 +310,35 @@ def test_a_job_ends_on_a_store_without_hard_links(tmp_path, monkeypatch):
         assert service.result(service.submit(**task))["radius"] == 1
         service.ok("DELETE", job := service.submit(**task))
         assert service.ended(job)["status"] in ("cancelled", "succeeded")
+
+
+def test_a_large_stream_past_its_share_leaves_small_ones_their_room():
+    memory, account = Memory(100 << 20), Account()
+    memory.accounts.add(account)
+    account.count("large", 130 << 20)
+    assert memory.has_room(10_000, held=10_000)
+    assert not memory.has_room(10_000, held=130 << 20)
+    with memory.reserving({"small": 10_000}):
+        for name in range(10):
+            account.count(str(name), 1 << 20)
+        assert not memory.has_room(10_000, held=10_000)
+
+
+def test_a_reset_drops_a_backlog_that_had_not_yet_made_its_stream():
+    bench = Bench()
+    bench.context.memory.budget = 1
+    bench.feed(event("old", 1))
+    assert bench.partition.suspensions()
+    bench.context.memory.budget = 1 << 30
+    bench.append(Configure("default", {"k": 3}, reset_before={0: 1}))
+    bench.feed(event("new", 2))
+    assert not bench.partition.detached
+    assert (set(bench.ids()), bench.answer().settings.k) == ({"new"}, 3)
+
+
+def test_a_large_first_batch_does_not_get_past_max_streams(monkeypatch):
+    monkeypatch.setattr(partition, "LONG_WORK", 0)
+    bench = Bench()
+    bench.append(replace(bench.setup, revision=2, max_streams=1))
+    bench.feed(event(1, 1), event(1, 1, stream="second"))
+    assert [stream.name for stream in bench.partition.all_streams] == ["default"]

@@ -31,7 +31,7 @@ from kcenter_service.waiting import Signal, growing_pauses
 _VERIFY_INTERVAL_S = 2
 _BUSY_PATIENCE_S = 2
 _REBALANCING = "the replicas are sharing out the partitions"
-_PASSING = LogBroken, LogUnavailable, StorageUnavailable, NotReady
+_RETRYABLE_ERRORS = LogBroken, LogUnavailable, StorageUnavailable, NotReady
 
 Result = TypeVar("Result")
 logger = logging.getLogger(__name__)
@@ -82,7 +82,7 @@ class Ownership:
             try:
                 self._setup = await self._setups.agree(self._upgrade.add_cut)
                 break
-            except _PASSING as error:
+            except _RETRYABLE_ERRORS as error:
                 self._why_no_setup = self._halt(error, self._place(0))
                 halted.set(1)
             await asyncio.sleep(pause)
@@ -203,7 +203,7 @@ class Ownership:
             try:
                 partition = await self._take_over(number)
                 break
-            except _PASSING as error:
+            except _RETRYABLE_ERRORS as error:
                 self._waiting[number] = f"is halted: {self._halt(error, self._place(number))}"
                 halted.set(1)
             await asyncio.sleep(pause)
@@ -322,7 +322,7 @@ class Ownership:
         await self._pipeline.on_writer(partition.skip_to, extent.start)
 
     async def _is_still_same_log(self, partition: Partition) -> bool:
-        """A record counts as being from the same log only once an earlier one is still there."""
+        """Whether the last verified record is still there. If so, the latest counts as verified."""
         latest = partition.latest_record
         verified = partition.verified_record
         if self._log.shared and verified is not None and latest != verified:

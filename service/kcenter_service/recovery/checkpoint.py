@@ -104,7 +104,7 @@ class Restored(NamedTuple):
             detached = partition.detach(name, saved.cursor)
             detached.empty_inbox(checkpoint.cursor)
             detached.last_renewal = saved.last_renewal
-            detached.bypassed = saved.bypassed
+            detached.applied_early = saved.bypassed
         for name, rejections in checkpoint.rejections.items():
             partition.rejections.add(name, rejections)
         partition.detach_large_streams()
@@ -126,7 +126,7 @@ def freeze_detached(detached: DetachedStream) -> Callable[[], DetachedSnapshot]:
     stream = detached.find(detached.name)
     gather = (lambda: None) if stream is None else stream.freeze()
     cursor = detached.cursor
-    bypassed = set(detached.bypassed)
+    bypassed = set(detached.applied_early)
     return lambda: DetachedSnapshot(cursor, gather(), detached.last_renewal, bypassed)
 
 

@@ -80,7 +80,7 @@ class Cursor(msgspec.Struct):
     marks: dict[str, dict[int, Mark]] = {}  # by input topic and partition
     # For streams that were emptied, the offsets in the events topic that their events count from.
     count_from: dict[str, dict[int, int]] = {}
-    waived_before: int = -1  # records before this offset were lost, so marks may jump once
+    waived_before: int = -1  # the log lost its records before this, so each mark may skip one gap
 
     @classmethod
     def first(cls, partition: int, offset: int, setup: Setup) -> "Cursor":

@@ -52,7 +52,8 @@ class DetachedStream(StreamSet):
         self.failed = False  # its state cannot be trusted, so it must go back to a checkpoint
         self.closed = False
         self.last_renewal = -1  # the log's offset after the last renewal that was handed to it
-        self.bypassed: set[int] = set()  # after settings that were applied ahead of their turn
+        # The end offsets of settings that were applied during a suspension. Replay skips them.
+        self.applied_early: set[int] = set()
         self._inbox = _Inbox(cursor.offset)
         self._early_settings: deque[Step] = deque()
         self._no_renewals_before = 0.0
@@ -133,7 +134,7 @@ class DetachedStream(StreamSet):
             while self._early_settings:
                 step = self._early_settings.popleft()
                 self._dispatch(self.name, step)
-                self.bypassed.add(step.after.offset)
+                self.applied_early.add(step.after.offset)
             inbox = self._inbox
             if batch is not None:
                 self._apply_log(batch, inbox.start)
@@ -173,7 +174,7 @@ class DetachedStream(StreamSet):
         self._reported_until = max(self._reported_until, self.cursor.offset)
 
     def _dispatch(self, name: str, step: Step) -> None:
-        if name == self.name and step.after.offset not in self.bypassed and not self.closed:
+        if name == self.name and step.after.offset not in self.applied_early and not self.closed:
             self._repeating = step.after.offset <= self._reported_until
             self._change(name, step)
 
@@ -216,7 +217,9 @@ class DetachedStream(StreamSet):
             logger.info("resumed a stream", extra={"stream": self.name})
         self.suspension = None
         self.blocked = False
-        self.bypassed = {offset for offset in self.bypassed if offset > self.cursor.offset}
+        self.applied_early = {
+            offset for offset in self.applied_early if offset > self.cursor.offset
+        }
 
     def fail(self) -> None:
         """Call it while handling the exception."""
@@ -231,5 +234,5 @@ class DetachedStream(StreamSet):
         if stream is not None:
             self.add(stream)
         self.cursor = cursor
-        self.bypassed = set()
+        self.applied_early = set()
         self.failed = False

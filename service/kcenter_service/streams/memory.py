@@ -30,6 +30,10 @@ class Account:
         if size:
             self._by_stream[stream] = size
 
+    def above(self, size: float) -> int:
+        """The total of the streams that hold more than this."""
+        return sum(own for own in self._by_stream.copy().values() if own > size)
+
     def large(self) -> list[str]:
         return [name for name, size in self._by_stream.copy().items() if size > _SMALL_STREAM_BYTES]
 
@@ -51,22 +55,39 @@ class Memory:
         """Whether streams should give back what they can, sooner than they would."""
         return self.used > _SHORT_SHARE * self.budget
 
+    @property
+    def _small_bytes(self) -> float:
+        return max(_SMALL_STREAM_BYTES, _SMALL_STREAM_SHARE * self.budget)
+
+    def _fits_in_all(self, needed: int) -> bool:
+        """Deletes and settings can take large streams past their share. That costs no other."""
+        if self.used + needed <= self.budget:
+            return True
+        large = sum(account.above(self._small_bytes) for account in list(self.accounts))
+        excess = max(0.0, large - _LARGE_STREAMS_SHARE * self.budget)
+        return self.used - excess + needed <= self.budget
+
     def has_room(self, needed: int, held: int) -> bool:
         """For a stream that holds so many bytes, and needs so many more."""
-        small = held + needed <= max(_SMALL_STREAM_BYTES, _SMALL_STREAM_SHARE * self.budget)
-        return self.used + needed <= self.budget * (1 if small else _LARGE_STREAMS_SHARE)
+        if needed <= 0:
+            return True
+        if held + needed <= self._small_bytes:
+            return self._fits_in_all(needed)
+        return self.used + needed <= _LARGE_STREAMS_SHARE * self.budget
 
     def complaint(self, needed: int) -> str:
+        if needed > _LARGE_STREAMS_SHARE * self.budget:
+            return f"the memory budget is full: {needed:,} more bytes can never fit {self.budget:,}"
         return (
-            f"the memory budget is full ({self.used:,} of {self.budget:,} bytes are used, and "
-            f"{needed:,} more are needed)"
+            f"the memory budget is full ({self.used:,} of {self.budget:,} bytes are used, "
+            f"{needed:,} more are needed, and large streams stop at {_LARGE_STREAMS_SHARE:.0%})"
         )
 
     @contextlib.contextmanager
     def reserving(self, needed: Mapping[str, int]) -> Iterator[None]:
         """What a request needs for each stream, until it is applied. For the event loop."""
         size = sum(needed.values())
-        if size and self.used + size > self.budget:
+        if size and not self._fits_in_all(size):
             raise Backlog(f"nothing was written: {self.complaint(size)}")
         self._reserved += size
         try:

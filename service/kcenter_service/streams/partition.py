@@ -88,9 +88,13 @@ class Partition(StreamSet):
         detached = list(self.detached.values())
         return {each.name: complaint for each in detached if (complaint := each.complaint)}
 
+    @property
+    def _stream_sets(self) -> list[StreamSet]:
+        return [self, *list(self.detached.values())]
+
     def wants_progress(self) -> bool:
         """Whether a stream has lately been found to wait for the watermark to move."""
-        sets = [self, *list(self.detached.values())]
+        sets = self._stream_sets
         wanted = any(each.waits_for_watermark for each in sets) or bool(self.suspensions())
         for each in sets:
             each.waits_for_watermark = False
@@ -105,14 +109,14 @@ class Partition(StreamSet):
 
     @property
     def all_streams(self) -> list[Stream]:
-        sets = [self, *list(self.detached.values())]
+        sets = self._stream_sets
         streams = {name: stream for each in sets for name, stream in each.streams.copy().items()}
         return list(streams.values())
 
     @property
     def least_offset(self) -> int:
         """Some stream still needs the log from here on."""
-        return min(each.cursor.offset for each in [self, *list(self.detached.values())])
+        return min(each.cursor.offset for each in self._stream_sets)
 
     # For the writer thread.
 
@@ -137,6 +141,8 @@ class Partition(StreamSet):
         match action := step.action:
             case Arrivals():
                 stream = stream or self.new_stream(name, step.after)
+                if self._refusal(stream, action.topic, step.after.setup):
+                    return False
                 return stream.work_ahead(action.events) > LONG_WORK
             case Configure() if stream is not None:
                 return stream.work_ahead(settings=action.settings) > LONG_WORK

@@ -4,7 +4,6 @@ import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -197,9 +196,16 @@ class StreamSet(ABC):
             outcomes = np.full(len(events), REJECTED, np.uint8)
             faults = Faults(dict.fromkeys(range(len(events)), refusal) | events.faults())
         else:
-            if arrivals.topic is not None:  # a request has asked for its memory already
+            if arrivals.topic is None:  # a request has asked for what could be foreseen
+                granted = stream.bytes_needed(events) if stream.settings.mode == "compact" else 0
+            else:
+                granted = 0
                 self._ask_for_room(stream, events, step.before)
-            may_allocate = partial(self._context.memory.has_room, held=stream.nbytes)
+            held = stream.nbytes + granted
+
+            def may_allocate(needed: int) -> bool:
+                return self._context.memory.has_room(needed - granted, held)
+
             outcomes, faults = stream.apply(events, self._context.wall(), may_allocate)
         if stream.events or name in self.streams:
             stream.advance(self._present(name, step.after))
@@ -260,10 +266,11 @@ class StreamSet(ABC):
                 raise Conflict(f"{name} {BOUND_STREAM.reason}")
             elif change.reset_before is not None or change.empty_after == old.events:
                 stream = Stream(name, old.settings_after(change.settings, reshape=True))
-                self._drop(name)
             else:
                 stream = old
                 stream.configure(change.settings)
+            if stream is not old and (old is not None or change.reset_before is not None):
+                self._drop(name)  # with its backlog, which may be all that there is of it yet
             self.add(stream)
         except (ValidationError, Conflict) as error:
             fault = explain(error) if isinstance(error, ValidationError) else str(error)
