@@ -59,7 +59,7 @@ def test_version_3_of_the_embedded_log_with_its_records_checkpoint_and_setup(tmp
     with running_service(data_dir=tmp_path) as service:
         streams = service.ok("GET", f"{service.url}/v1/streams")["streams"]
         assert [stream["name"] for stream in streams] == ["empty", "orders", "sketch"]
-        assert service.live_ids("orders") == {"a", 10**30, 7, "8", "late"}
+        assert service.members("orders").keys() == {"a", 10**30, 7, "8", "late"}
         assert (service.centers("orders")["epoch"] == "dad8e112d8fe") == checkpoint
         point = service.ok("GET", "orders/points/a")
         assert (point["coords"], point["group"], point["payload"]) == ([1, 2], "g", {"n": 1})
