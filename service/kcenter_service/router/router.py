@@ -301,11 +301,12 @@ class Router:
                     continue
                 self._note_problem(partition, str(error))
                 await asyncio.sleep(1)
-            except (_InputHalted, LogUnavailable, LogBroken) as error:
-                if isinstance(error, _InputHalted) and self.problems.get(partition) != str(error):
+            except _InputHalted as error:
+                if self.problems.get(partition) != str(error):
                     await self._tell_owners(partition, error)
-                elif not isinstance(error, _InputHalted):
-                    self._note_problem(partition, str(error))
+                await asyncio.sleep(next(pauses))
+            except (LogUnavailable, LogBroken) as error:
+                self._note_problem(partition, str(error))
                 await asyncio.sleep(next(pauses))
         self.problems.pop(partition, None)
         self._routes[partition] = route
@@ -317,9 +318,12 @@ class Router:
         halted = Halted(self.input.name, partition, error.generation, error.epoch, str(error))
         assert self._setup is not None
         with contextlib.suppress(LogUnavailable):
-            records = [encode(halted, number) for number in range(self._setup.partitions)]
-            await self._producer.send(self._log_name, records)
+            await self._append_to_all(halted, self._setup.partitions)
             self._note_problem(partition, str(error))
+
+    async def _append_to_all(self, record: Setup | Halted, log_partitions: int) -> None:
+        records = [encode(record, number) for number in range(log_partitions)]
+        await self._producer.send(self._log_name, records)
 
     async def _start(self, partition: int) -> Route:
         # 1. The owners must know the generation before they get its events.
@@ -332,8 +336,7 @@ class Router:
                 "another replica has since started with other bindings; restart this one"
             )
         if self._setup != setup:
-            records = [encode(setup, number) for number in range(setup.partitions)]
-            await self._producer.send(self._log_name, records)
+            await self._append_to_all(setup, setup.partitions)
             self._setup = setup
         # 2. Find where the stream log ends for this partition.
         start, last_record = await self._find_start(partition, setup, ours.generation)
