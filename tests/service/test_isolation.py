@@ -61,6 +61,7 @@ def test_a_long_answer_holds_up_no_other_stream_no_change_and_no_stop(tmp_path):
         service.ok("PUT", "retuned", {"k": 3, "outliers": 0})
         assert len(service.centers("retuned")["centers"]) == 3
         assert not asking.done()
+        assert peak_megabytes(service) < 1200
         assert service.terminate() == 0
         assert asking.result().status_code == 503
         service.start()
