@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Floats32 = NDArray[np.float32]
+Coords = Floats | Floats32  # checked points, in the precision in which they came
 Ints = NDArray[np.int64]
 Indices = NDArray[np.int32]
 Codes = NDArray[np.uint8]

@@ -2,13 +2,15 @@
 
 import math
 import numbers
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kcenter.arrays import AnyArray, Floats, Id, Ids, Ints
+from kcenter.arrays import AnyArray, Coords, Floats, Id, Ids, Ints
+from kcenter.compiled import for_kernels, kernel
 from kcenter.metrics import Metric
 
 LARGEST_EPSILON = 100.0
@@ -37,16 +39,17 @@ def checked_floats(name: str, values: ArrayLike) -> Floats:
         array = np.asarray(values)
         if array.dtype.kind not in "biufO":
             raise TypeError(f"got {array.dtype}")
-        if array.dtype == object and {str, bytes} & set(map(type, array.flat)):
+        if array.dtype.kind == "O" and {str, bytes} & set(map(type, array.flat)):
             raise TypeError("got text")  # which NumPy would parse, ids and postcodes too
-        # Kernels are compiled for one layout; any other would compile them again.
-        return np.require(array, np.float64, ["C", "W", "A"])
+        return for_kernels(array, np.float64)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must be a regular array of real numbers: {error}") from None
 
 
 def _rows(points: Any) -> ArrayLike:
     """Unpack a column of vectors, and refuse what NumPy would quietly take for coordinates."""
+    if type(points) is np.ndarray and points.dtype.kind == "f":
+        return points
     if np.ma.is_masked(points):
         raise ValueError("points has masked values; fill them in, or drop their rows")
     if hasattr(points, "columns") and hasattr(points, "dtypes"):
@@ -62,10 +65,21 @@ def _rows(points: Any) -> ArrayLike:
 
 
 def checked_points(points: ArrayLike, metric: Metric, dimension: int | None) -> Floats:
-    first = str(next(iter(getattr(points, "columns", ())), "")).lower()
-    if metric.name == "haversine" and first in ("lat", "latitude"):
-        raise ValueError("points has latitude first, but the order is longitude, latitude")
-    array = checked_floats("points", _rows(points))
+    return checked_coords(points, metric, dimension).astype(np.float64, copy=False)
+
+
+def checked_coords(points: ArrayLike, metric: Metric, dimension: int | None) -> Coords:
+    """Like `checked_points`, but an array of float32 or float16 comes back as float32."""
+    if metric.name == "haversine" and hasattr(points, "columns"):
+        first = str(next(iter(points.columns), "")).lower()
+        if first in ("lat", "latitude"):
+            raise ValueError("points has latitude first, but the order is longitude, latitude")
+    rows = _rows(points)
+    array: Coords
+    if isinstance(rows, np.ndarray) and rows.dtype.char in "ef":
+        array = for_kernels(rows, np.float32)
+    else:
+        array = checked_floats("points", rows)
     if array.ndim in (1, 2) and len(array) == 0:
         return np.empty((0, dimension or 2))
     if array.ndim != 2 or array.shape[1] == 0:
@@ -96,6 +110,8 @@ def _in_order_of(points: Any, name: str, values: Any) -> Any:
 def aligned(points: Any, columns: Mapping[str, Any]) -> list[Any]:
     """Each column in the order of the points. If those have no index, the columns' must agree."""
     names = [name for name, column in columns.items() if hasattr(column, "iloc")]
+    if not names:
+        return list(columns.values())
     for name in () if hasattr(points, "iloc") else names[1:]:
         if not columns[name].index.equals(columns[names[0]].index):
             raise ValueError(
@@ -107,7 +123,9 @@ def aligned(points: Any, columns: Mapping[str, Any]) -> list[Any]:
 
 def column_names(points: ArrayLike) -> list[str] | None:
     """Those of a data frame, if they are text."""
-    names = list(getattr(points, "columns", ()))
+    if not hasattr(points, "columns"):
+        return None
+    names = list(points.columns)
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
@@ -138,13 +156,21 @@ def as_seconds(value: Any) -> Any:
 
 def _times(name: str, values: ArrayLike) -> Floats:
     array = np.asarray(values)
-    if array.dtype == object:
+    if array.dtype.kind == "O":
         array = np.vectorize(as_seconds, otypes=[object])(array)
     return checked_floats(name, _epoch_seconds(array) if array.dtype.kind == "M" else array)
 
 
 def _is_duration(value: object) -> bool:
     return isinstance(value, np.timedelta64) or hasattr(value, "total_seconds")
+
+
+@kernel
+def _has_nan(numbers: Floats) -> bool:
+    has_nan = False
+    for number in numbers:
+        has_nan |= number != number
+    return has_nan
 
 
 def checked_expiries(expires_at: ArrayLike, count: int) -> Floats:
@@ -155,7 +181,7 @@ def checked_expiries(expires_at: ArrayLike, count: int) -> Floats:
     times = _times("expires_at", given)
     if times.shape not in ((), (count,)):
         raise ValueError(f"expires_at must be one time or {count}; got shape {times.shape}")
-    if np.isnan(times).any():
+    if _has_nan(times.ravel()):
         raise ValueError("expires_at is missing or NaN; use math.inf for a point that stays")
     return times if times.ndim else np.full(count, times)
 
@@ -179,10 +205,16 @@ def checked_lifetimes(ttl: Any, count: int) -> Floats:
     return seconds
 
 
-def checked_time(now: float | np.datetime64, previous: float) -> float:
-    time = _times("now", now)
+def _checked_moment(now: object) -> float:
+    time = _times("now", cast(ArrayLike, now))
     if time.ndim or not math.isfinite(time):
         raise ValueError(f"now must be one finite time; got {now!r}")
+    return float(time)
+
+
+def checked_time(now: float | np.datetime64, previous: float) -> float:
+    is_finite_number = isinstance(now, (int, float)) and abs(now) <= sys.float_info.max
+    time = now if is_finite_number else _checked_moment(now)
     if time < previous:
         raise ValueError(f"time never runs backwards: now is {now}, after {previous}")
     return float(time)
@@ -198,7 +230,7 @@ def _checked_id(value: object) -> Id:
 
 def checked_ids(ids: Ids, count: int | None = None) -> Ints | list[Id]:
     """An array if all the ids fit one, else a list."""
-    if isinstance(ids, str | bytes) or not hasattr(ids, "__len__"):
+    if isinstance(ids, (str, bytes)) or not hasattr(ids, "__len__"):
         raise ValueError(f"ids must be a sequence, such as [{ids!r}] for one id")
     if count is not None and len(ids) != count:
         raise ValueError(f"there are {count} points but {len(ids)} ids")

@@ -6,17 +6,17 @@ triangle inequality is tight, and only comparisons use chords.
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, Literal, TypeVar, cast, get_args
+from typing import Any, Literal, Self, TypeVar, get_args
 
 import numpy as np
 
+from kcenter._distance import float32
 from kcenter._distance.callback import Callback, DistanceFunction
-from kcenter._distance.distance import MANHATTAN, SQUARED, separation
+from kcenter._distance.distance import MANHATTAN, SQUARED, SQUARED_FLOAT32, separation
 from kcenter._distance.interruption import Interruption
 from kcenter._distance.scan import assign_rows, fill_table, new_tile
-from kcenter.arrays import Floats, Ints, Mask
-from kcenter.compiled import kernel
+from kcenter.arrays import Coords, Floats, Floats32, Ints, Mask
+from kcenter.compiled import for_kernels, kernel
 
 MetricName = Literal["euclidean", "manhattan", "haversine", "cosine"]
 Separation = TypeVar("Separation", float, Floats)
@@ -25,28 +25,48 @@ EARTH_RADIUS_M = 6_371_008.8
 LARGEST_COORDINATE = 1e150  # its square, summed over millions of axes, is still finite
 ROUNDING_MARGIN = 1e-12  # bounds are widened by this share, to cover rounding in a distance
 
+LEAST_FLOAT32_DIMENSION = 32  # shorter vectors would save too little
+
 _SHOWN_COORDINATES = 4
 _ARC_UNIT = {"haversine": EARTH_RADIUS_M, "cosine": 1.0}
 
 
-def position_faults(name: str | None, points: Floats) -> Iterator[tuple[Mask, str]]:
+@kernel
+def _all_within(numbers: Coords, limit: float) -> bool:
+    within = True
+    for i in range(len(numbers)):
+        within &= abs(numbers[i]) <= limit
+    return within
+
+
+@kernel
+def _all_on_globe(points: Coords) -> bool:
+    on_globe = True
+    for row in range(len(points)):
+        on_globe &= (points[row, 0] >= -180) & (points[row, 0] <= 360) & (abs(points[row, 1]) <= 90)
+    return on_globe
+
+
+def position_faults(name: str | None, points: Coords) -> Iterator[tuple[Mask, str]]:
     """For each rule of the metric that some rows break: those rows, and the rule."""
-    if not np.abs(points).max(initial=0) <= LARGEST_COORDINATE:
-        within = np.abs(points) <= LARGEST_COORDINATE
+    points = for_kernels(points, points.dtype)
+    if not _all_within(points.ravel(), LARGEST_COORDINATE):
+        within = np.abs(points) <= np.float64(LARGEST_COORDINATE)
         yield np.logical_not(within.all(axis=1)), "coordinates must be finite and within ±1e150"
-    if name == "haversine":
-        if points.shape[1] != 2:
-            yield np.ones(len(points), bool), "haversine needs two coordinates: longitude, latitude"
-            return
+    if name == "haversine" and points.shape[1] != 2:
+        yield np.ones(len(points), bool), "haversine needs two coordinates: longitude, latitude"
+    elif name == "haversine" and not _all_on_globe(points):
         if (beyond := np.abs(points[:, 1]) > 90).any():
             yield beyond, "latitude must be within ±90 (the order is longitude, latitude)"
         if (beyond := (points[:, 0] < -180) | (points[:, 0] > 360)).any():
             yield beyond, "longitude must be from -180 to 360"
-    elif name == "cosine" and (zero := np.logical_not(points.any(axis=1))).any():
-        yield zero, "a zero vector has no direction, so no cosine distance"
+    elif name == "cosine" and not points[:, :1].all():  # the first axis settles nearly every batch
+        zero = np.logical_not(points.any(axis=1))
+        if zero.any():
+            yield zero, "a zero vector has no direction, so no cosine distance"
 
 
-def _describe(points: Floats, row: int) -> str:
+def _describe(points: Coords, row: int) -> str:
     """Of a long vector, only the number that is most likely at fault."""
     if points.shape[1] <= _SHOWN_COORDINATES:
         return f"points[{row}] is {points[row]}"
@@ -92,6 +112,7 @@ class Metric:
             names = ", ".join(get_args(MetricName))
             raise ValueError(f"metric must be one of {names}, or a function; got {choice!r}")
         self._arc_unit = _ARC_UNIT.get(self.name or "")
+        self._is_squared = self.code == SQUARED
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy needs a callback of its own: an address means nothing in another process."""
@@ -101,14 +122,32 @@ class Metric:
     def spherical(self) -> bool:
         return self._arc_unit is not None
 
-    def check(self, points: Floats) -> None:
+    @property
+    def loses_coords(self) -> bool:
+        """Whether `coords` can only come close to the points that `vectors` was given."""
+        return self.spherical
+
+    @property
+    def plain(self) -> "Metric":
+        """The same metric, with vectors that are plain numbers."""
+        return self
+
+    def for_another_thread(self) -> "Metric":
+        """The same metric, with an interruption and a callback of its own."""
+        return Metric(self.choice)
+
+    def axis_count(self, dimension: int) -> int:
+        """The length of the vectors of such points."""
+        return 3 if self.name == "haversine" else dimension
+
+    def check(self, points: Coords) -> None:
         for rows, rule in position_faults(self.name, points):
             row = int(rows.argmax())
             raise ValueError(f"{_describe(points, row)}, but {rule}")
 
-    def vectors(self, points: Floats) -> Floats:
+    def vectors(self, points: Coords) -> Floats:
         """The form of checked points that kernels measure."""
-        vectors = points
+        vectors = points = points.astype(np.float64, copy=False)
         if self.name == "haversine":
             vectors = np.empty((len(points), 3))
             _place_on_globe(points, vectors)
@@ -117,6 +156,9 @@ class Metric:
             vectors = points / np.abs(points).max(axis=1, keepdims=True)
             vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
         return vectors
+
+    def write_vectors(self, points: Coords, target: Floats) -> None:
+        target[:] = self.vectors(points)
 
     def coords(self, vectors: Floats) -> Floats:
         """Points that have these vectors, but for rounding."""
@@ -147,13 +189,17 @@ class Metric:
             arc = distance / self._arc_unit
             # An arc of π reaches everything, though longer arcs have shorter chords.
             return math.inf if arc >= math.pi else (2 * math.sin(arc / 2)) ** 2
-        return distance * distance if self.code == SQUARED else distance
+        return distance * distance if self._is_squared else distance
 
     def distance(self, separation: Separation) -> Separation:
-        distance: Any = np.sqrt(separation) if self.code == SQUARED else separation
-        if self._arc_unit is not None:
-            distance = 2 * self._arc_unit * np.arcsin(np.minimum(distance / 2, 1))
-        return cast(Separation, distance if np.ndim(distance) else float(distance))
+        if isinstance(separation, float):  # for one number, NumPy takes ten times as long
+            length = math.sqrt(separation) if self._is_squared else float(separation)
+            unit = self._arc_unit
+            return length if unit is None else 2 * unit * math.asin(min(length / 2, 1))
+        lengths = np.sqrt(separation) if self._is_squared else separation
+        if self._arc_unit is None:
+            return lengths
+        return 2 * self._arc_unit * np.arcsin(np.minimum(lengths / 2, 1))
 
     def raise_failure(self) -> None:
         """Raise if a kernel's results are worthless: it was stopped, or a user's metric failed."""
@@ -161,13 +207,15 @@ class Metric:
             self._callback.raise_failure()
         self.interruption.raise_if_requested()
 
-    @contextmanager
-    def measuring(self) -> Iterator[int]:
-        """The `metric` argument for the kernels in a block, followed by `raise_failure`."""
-        try:
-            yield self.code
-        finally:
-            self.raise_failure()
+    def measuring(self) -> Self:
+        """A `with` block that gives kernels their `metric`, and ends in `raise_failure`."""
+        return self
+
+    def __enter__(self) -> int:
+        return self.code
+
+    def __exit__(self, *_: object) -> None:
+        self.raise_failure()
 
     def assign(self, centers: Floats, points: Floats) -> tuple[Ints, Floats]:
         """For each point, the position of its nearest centre and the distance to it."""
@@ -181,3 +229,60 @@ class Metric:
         with self.measuring() as metric:
             assign_rows(metric, centers, vectors, rows, new_tile(len(rows)), labels, gaps)
         return labels.astype(np.int64), self.distance(gaps)
+
+
+class Float32Metric(Metric):
+    """`euclidean` or `cosine`, with vectors that are the points' own float32 coordinates.
+
+    The distances are those of the plain metric. `_distance/float32.py` has the layout.
+    """
+
+    def __init__(self, plain: Metric, dimension: int) -> None:
+        super().__init__(plain.choice)
+        self.code = SQUARED_FLOAT32
+        self.interruption = plain.interruption
+        self._plain = plain
+        self.dimension = dimension
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Float32Metric, (self.plain, self.dimension)
+
+    @staticmethod
+    def suits(name: str | None, dimension: int) -> bool:
+        return name in ("euclidean", "cosine") and dimension >= LEAST_FLOAT32_DIMENSION
+
+    @staticmethod
+    def rounded(points: Coords) -> Floats32 | None:
+        """None if some of the points are too long or too short for float32."""
+        with np.errstate(over="ignore"):
+            rounded = for_kernels(points, np.float32)
+        if not float32.lengths_are_safe(rounded):
+            return None
+        vanished = rounded is not points and points[np.logical_not(rounded.any(axis=1))].any()
+        return None if vanished else rounded
+
+    @property
+    def loses_coords(self) -> bool:
+        return False
+
+    @property
+    def plain(self) -> Metric:
+        return self._plain
+
+    def for_another_thread(self) -> "Float32Metric":
+        return Float32Metric(self.plain.for_another_thread(), self.dimension)
+
+    def axis_count(self, dimension: int) -> int:
+        return float32.axis_count(dimension)
+
+    def vectors(self, points: Coords) -> Floats:
+        """The points must be the same when `rounded`."""
+        vectors = np.empty((len(points), self.axis_count(self.dimension)))
+        self.write_vectors(points, vectors)
+        return vectors
+
+    def write_vectors(self, points: Coords, target: Floats) -> None:
+        float32.fill_vectors(for_kernels(points, np.float32), self.spherical, target)
+
+    def coords(self, vectors: Floats) -> Floats:
+        return float32.coordinates(vectors, self.dimension).astype(np.float64)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcenter.arrays import Codes, Floats, Ids, Indices, Mask
+from kcenter.arrays import Codes, Coords, Floats, Ids, Indices, Mask
 
 DIRECT = 0  # the source of changes written straight to the log; input partitions are 1, 2, ...
 LAST_SOURCE = 1 << 20
@@ -36,7 +36,7 @@ class Changes(NamedTuple):
 
     ops: Codes
     ids: Ids
-    points: Floats  # read for inserts; the other rows hold any valid position
+    points: Coords  # read for inserts; the other rows hold any valid position
     expires_at: Floats
     timestamps: Floats
     # When each change was written, on the stream's own clock. It finds only points that expire
@@ -53,7 +53,7 @@ class Changes(NamedTuple):
 def direct_changes(
     op: Op,
     ids: Ids,
-    points: Floats,
+    points: Coords,
     expires_at: Floats,
     payloads: Sequence[object] | None,
     now: float,
@@ -64,7 +64,7 @@ def direct_changes(
     times = np.empty(count)
     times.fill(now)
     ops = np.empty(count, np.uint8)
-    ops.fill(op.value)
+    ops.fill(op)
     sources = np.zeros(count, np.int32)
     may_be_stale = np.zeros(count, bool)
     return Changes(

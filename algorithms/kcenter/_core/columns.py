@@ -6,11 +6,14 @@ from operator import length_hint
 
 import numpy as np
 
-from kcenter.arrays import AnyArray, Floats, Indices, Ints
-from kcenter.metrics import Metric
+from kcenter._distance import float32
+from kcenter.arrays import AnyArray, Coords, Floats, Indices, Ints
+from kcenter.compiled import kernel
+from kcenter.metrics import Float32Metric, Metric
 
 _OBJECT_OVERHEAD_BYTES = 52  # between that of `bytes` and that of `str`, as allocated
-_CACHED_BYTES = 1 << 18
+_CONVERTED_ROWS = 1024
+_UNSIGNED = {1: np.uint8, 4: np.uint32, 8: np.uint64}  # so that few kernels move all columns
 
 
 @lru_cache(maxsize=256)
@@ -21,29 +24,50 @@ def _record_type(fields: tuple[tuple[str, np.dtype, tuple[int, ...]], ...]) -> n
 
 def point_bytes(metric: Metric, dimension: int) -> int:
     """What a row takes in the columns that every point has."""
-    coords = dimension if metric.spherical else 0
-    return 8 * (axis_count(metric, dimension) + coords + 1)
+    coords = dimension if metric.loses_coords else 0
+    return 8 * (metric.axis_count(dimension) + coords + 1)
 
 
-def axis_count(metric: Metric, dimension: int) -> int:
-    return 3 if metric.name == "haversine" else dimension
+@kernel
+def _move_up(numbers: AnyArray, kept: Ints) -> None:
+    for new in range(len(kept)):
+        numbers[new] = numbers[np.uint64(kept[new])]
+
+
+@kernel
+def _move_rows_up(table: Floats, kept: Ints) -> None:
+    for new in range(len(kept)):
+        old = np.uint64(kept[new])
+        for axis in range(table.shape[1]):
+            table[new, axis] = table[old, axis]
+
+
+def _close_up(column: AnyArray, kept: Ints) -> None:
+    """Move the kept rows, which must ascend, to the front of their own column."""
+    if column.dtype == object:
+        column[: len(kept)] = column.take(kept)
+        column[len(kept) :] = None
+    elif column.ndim == 2:
+        _move_rows_up(column, kept)
+    else:
+        _move_up(column.view(_UNSIGNED[column.itemsize]), kept)
 
 
 class Columns(dict[str, AnyArray]):
     """Stores points as named columns: `vectors`, `expires_at` and any others.
 
-    Where the vectors are on a sphere, `coords` has the positions as they were given.
+    Where the vectors lose them, `coords` has the positions as they were given.
     """
 
     def __init__(self, metric: Metric, dimension: int, **others: type) -> None:
         super().__init__({name: np.empty(0, dtype) for name, dtype in others.items()})
-        self._metric = metric
+        self.metric = metric
         self.dimension = dimension
         self.row_bytes = point_bytes(metric, dimension) + sum(c.itemsize for c in self.values())
         self.object_bytes = 0
-        self["vectors"] = np.empty((0, axis_count(metric, dimension)))
+        self["vectors"] = np.empty((0, metric.axis_count(dimension)))
         self["expires_at"] = np.empty(0)
-        if metric.spherical:
+        if metric.loses_coords:
             self["coords"] = np.empty((0, dimension))
 
     @property
@@ -82,11 +106,26 @@ class Columns(dict[str, AnyArray]):
         vars(twin).update(vars(self))
         return twin
 
-    def write_points(self, rows: slice, points: Floats, expires_at: Floats) -> None:
-        self["vectors"][rows] = self._metric.vectors(points)
+    def write_points(self, rows: slice, points: Coords, expires_at: Floats) -> None:
+        self.metric.write_vectors(points, self["vectors"][rows])
         self["expires_at"][rows] = expires_at
-        if self._metric.spherical:
+        if "coords" in self:
             self["coords"][rows] = points
+
+    def widen(self, count: int) -> None:
+        """Hold the first rows, and all later ones, as float64 rather than float32."""
+        narrow = self.metric
+        assert isinstance(narrow, Float32Metric)
+        old = self["vectors"]
+        self.metric = narrow.plain
+        self.row_bytes -= point_bytes(narrow, self.dimension)
+        self.row_bytes += point_bytes(self.metric, self.dimension)
+        self["vectors"] = np.empty((self.capacity, self.dimension))
+        if self.metric.loses_coords:
+            self["coords"] = np.empty((self.capacity, self.dimension))
+        for start in range(0, count, _CONVERTED_ROWS):
+            rows = slice(start, min(count, start + _CONVERTED_ROWS))
+            self.write_points(rows, narrow.coords(old[rows]), self["expires_at"][rows])
 
     def write_objects(self, name: str, rows: slice, values: Sequence[object] | None) -> None:
         """A column of objects exists once it is used, and holds None in its spare rows."""
@@ -116,19 +155,27 @@ class Columns(dict[str, AnyArray]):
                 column = self[name] = np.empty((capacity, *old.shape[1:]), old.dtype)
                 old.take(kept, axis=0, out=column[:count], mode="clip")
             else:
-                step = max(1, _CACHED_BYTES // old.strides[0])
-                for start in range(0, count, step):
-                    column[start : min(count, start + step)] = old.take(
-                        kept[start : start + step], 0
-                    )
-                if column.dtype == object:
-                    column[count:] = None
+                _close_up(column, kept.astype(np.int64, copy=False))
             if name.endswith("_bytes"):
                 column[count:] = 0
                 self.object_bytes += int(column[:count].sum())
 
     def coords(self, rows: Indices | Ints) -> Floats:
-        return self["coords" if self._metric.spherical else "vectors"].take(rows, axis=0)
+        if "coords" in self:
+            return self["coords"].take(rows, axis=0)
+        return self.metric.coords(self["vectors"].take(rows, axis=0))
+
+    def coords_as_held(self, rows: Indices | Ints) -> Coords:
+        """As float32, if that is how they are held."""
+        if isinstance(self.metric, Float32Metric):
+            return float32.coordinates(self["vectors"], self.dimension)[rows]
+        return self.coords(rows)
+
+    def plain_vectors(self, rows: Indices | Ints) -> Floats:
+        """Vectors that are plain numbers, for those who compute with their axes."""
+        if isinstance(self.metric, Float32Metric):
+            return self.metric.plain.vectors(self.coords_as_held(rows))
+        return self["vectors"].take(rows, axis=0)
 
     def objects(self, name: str, rows: Indices | Ints) -> list[object]:
         return list(self[name][rows]) if name in self else [None] * len(rows)

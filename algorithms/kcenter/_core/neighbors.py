@@ -2,24 +2,29 @@
 
 import numpy as np
 
+from kcenter._core.columns import Columns
+from kcenter._distance import float32
 from kcenter._distance.distance import SQUARED
 from kcenter.arrays import Floats, Indices, Ints
-from kcenter.metrics import Metric
+from kcenter.metrics import Float32Metric, Metric
 
 _MAP_AXES = 3
 _LEAST_FOR_TREE = 300  # fewer queries do not repay building one
 _BLOCK_NUMBERS = 1 << 21
+_BLOCK_SCORES = 1 << 23
 
 
-def nearest_rows(
-    metric: Metric, vectors: Floats, rows: Ints, queries: Floats
-) -> tuple[Ints, Floats]:
-    """For each query vector, the nearest of these rows, and the distance to it."""
-    axes = vectors.shape[1]
+def nearest_rows(columns: Columns, rows: Ints, points: Floats) -> tuple[Ints, Floats]:
+    """For each checked point, the nearest of these ascending rows, and the distance to it."""
+    metric = columns.metric.plain
+    queries = metric.vectors(points)
+    axes = queries.shape[1]
+    if isinstance(columns.metric, Float32Metric):
+        rows = _near_ties(columns, rows, queries)
     if metric.code == SQUARED and axes <= _MAP_AXES and len(queries) >= _LEAST_FOR_TREE:
         from scipy.spatial import KDTree  # slow to import
 
-        tree = KDTree(vectors.take(rows, axis=0), balanced_tree=False, compact_nodes=False)
+        tree = KDTree(columns.plain_vectors(rows), balanced_tree=False, compact_nodes=False)
         lengths, found = tree.query(queries)
         return rows[found], metric.distance(np.square(lengths))
     nearest = np.full(len(queries), rows[0])
@@ -27,11 +32,36 @@ def nearest_rows(
     step = max(1, _BLOCK_NUMBERS // max(axes, len(queries)))
     for start in range(0, len(rows), step):
         block = rows[start : start + step]
-        found, lengths = _nearest_in_block(metric, vectors.take(block, axis=0), queries)
+        found, lengths = _nearest_in_block(metric, columns.plain_vectors(block), queries)
         is_nearer = lengths < distances
         nearest[is_nearer] = block[found[is_nearer]]
         distances[is_nearer] = lengths[is_nearer]
     return nearest, distances
+
+
+def _near_ties(columns: Columns, rows: Ints, queries: Floats) -> Ints:
+    """Those of the rows that a float32 matrix product cannot rule out as some query's nearest."""
+    query_lengths = np.einsum("ij,ij->i", queries, queries)
+    if query_lengths.max(initial=0) > float32.LONGEST**2:
+        return rows
+    vectors = columns["vectors"][: rows[-1] + 1]
+    coords = float32.coordinates(vectors, columns.dimension)
+    factors = (-2 * vectors[:, float32.SCALE]).astype(np.float32)
+    lengths = np.full(len(vectors), np.inf, np.float32)  # which rules out all other rows
+    lengths[rows] = vectors[rows, float32.SQUARED_LENGTH]
+    longest = float(lengths[rows].max())
+    errors = float32.product_error(columns.dimension) * (query_lengths + longest)
+    is_near_tie = np.zeros(len(vectors), bool)
+    step = max(1, _BLOCK_SCORES // len(vectors))
+    for start in range(0, len(queries), step):
+        columns.metric.raise_failure()
+        part = slice(start, start + step)
+        scores = queries[part].astype(np.float32) @ coords.T
+        scores *= factors
+        scores += lengths
+        bars = (scores.min(axis=1) + 2 * errors[part]).astype(np.float32)
+        is_near_tie |= (scores <= bars[:, np.newaxis]).any(axis=0)
+    return rows[is_near_tie[rows]] if len(queries) else rows[:1]
 
 
 def _nearest_in_block(metric: Metric, block: Floats, queries: Floats) -> tuple[Ints, Floats]:
@@ -48,8 +78,8 @@ def _nearest_in_block(metric: Metric, block: Floats, queries: Floats) -> tuple[I
     return found, metric.distance(np.einsum("ij,ij->i", offsets, offsets))
 
 
-def typical_row(metric: Metric, vectors: Floats, rows: Indices | Ints) -> int:
+def typical_row(columns: Columns, rows: Indices | Ints) -> int:
     """Of at least one row, the nearest to their mean."""
-    members = vectors.take(rows, axis=0)
+    members = columns.plain_vectors(rows)
     mean = members.mean(axis=0, keepdims=True)
-    return int(rows[metric.nearest(members, mean)[0][0]])
+    return int(rows[columns.metric.plain.nearest(members, mean)[0][0]])

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from kcenter._core.changes import LAST_SOURCE
-from kcenter.arrays import AnyArray, Floats
+from kcenter.arrays import AnyArray, Coords
 from kcenter.compiled import for_kernels
-from kcenter.metrics import Metric
+from kcenter.metrics import Float32Metric, Metric
 
 Saved = dict[str, AnyArray]
 
@@ -53,8 +53,11 @@ def checked_array(
     return for_kernels(array, dtype)
 
 
-def checked_coords(saved: Saved, metric: Metric, dimension: int | None) -> Floats:
-    coords = checked_array(saved, "coords", np.float64, None, dimension)
+def saved_coords(saved: Saved, metric: Metric, dimension: int | None) -> Coords:
+    given = np.asarray(saved.get("coords"))
+    is_embedding = given.ndim == 2 and Float32Metric.suits(metric.name, given.shape[1])
+    dtype = np.float32 if is_embedding and given.dtype == np.float32 else np.float64
+    coords = checked_array(saved, "coords", dtype, None, dimension)
     if not coords.shape[1]:
         raise ValueError(f"the saved coords have the shape {coords.shape}")
     if metric.name == "haversine":

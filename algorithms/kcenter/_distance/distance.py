@@ -2,7 +2,7 @@
 
 Kernels compare *separations*: numbers that are ordered like distances but cheaper, such as the
 squared length of a chord. `Metric` converts between the two. A kernel's `metric` argument is
-`SQUARED`, `MANHATTAN` or the address of a user's `Callback`.
+`SQUARED`, `MANHATTAN`, `SQUARED_FLOAT32` or the address of a user's `Callback`.
 """
 
 import math
@@ -10,11 +10,13 @@ import math
 import numpy as np
 
 from kcenter._distance.callback import call_back
+from kcenter._distance.float32 import exact_separation, least_separation
 from kcenter.arrays import Floats
 from kcenter.compiled import inlined, summing
 
 SQUARED = 0
 MANHATTAN = 1
+SQUARED_FLOAT32 = 2  # `SQUARED`, for the vectors that `float32` describes
 
 
 @summing
@@ -26,6 +28,8 @@ def _long_separation(metric: int, a: Floats, b: Floats) -> float:
     elif metric == MANHATTAN:
         for axis in range(a.size):
             total += abs(a[axis] - b[axis])
+    elif metric == SQUARED_FLOAT32:
+        total = exact_separation(a, b)
     else:
         total = call_back(metric, a.ctypes.data, b.ctypes.data, a.size)
     return total
@@ -48,16 +52,29 @@ def separation(metric: int, a: Floats, i: int, b: Floats, j: int) -> float:
 
 
 @inlined
+def separation_up_to(metric: int, a: Floats, i: int, b: Floats, j: int, limit: float) -> float:
+    """The separation if it is at most the limit. Otherwise any number above the limit."""
+    if metric == SQUARED_FLOAT32 and least_separation(a[np.uint64(i)], b[np.uint64(j)]) > limit:
+        return np.inf
+    return separation(metric, a, i, b, j)
+
+
+@inlined
+def _is_squared(metric: int) -> bool:
+    return metric in (SQUARED, SQUARED_FLOAT32)
+
+
+@inlined
 def length(metric: int, separation: float) -> float:
     """A separation as a length that obeys the triangle inequality; on a sphere, the chord."""
-    return math.sqrt(separation) if metric == SQUARED else separation
+    return math.sqrt(separation) if _is_squared(metric) else separation
 
 
 @inlined
 def separation_within(metric: int, length: float) -> float:
     """The separation of a length, with room for rounding, so that pruning by it is safe."""
     length *= 1 + 1e-9
-    return length * length if metric == SQUARED else length
+    return length * length if _is_squared(metric) else length
 
 
 @inlined

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcenter._distance.distance import MANHATTAN, SQUARED, on_map, separation
+from kcenter._distance.distance import MANHATTAN, SQUARED, on_map, separation, separation_up_to
 from kcenter._distance.interruption import NEVER, is_set
 from kcenter.arrays import Codes, Floats, Indices, Ints
 from kcenter.compiled import inlined, kernel
@@ -84,7 +84,7 @@ def first_in_reach(
             positions[i] = 0
             continue
         for position in range(len(centers)):
-            if separation(metric, centers, position, vectors, pool[i]) <= reach:
+            if separation_up_to(metric, centers, position, vectors, pool[i], reach) <= reach:
                 positions[i] = position
                 break
 
@@ -109,7 +109,7 @@ def nearest(metric: int, centers: Floats, vectors: Floats, pool: Indices, tile: 
             gaps[i] = 0.0
             continue
         for position in range(len(centers)):
-            gap = separation(metric, centers, position, vectors, pool[i])
+            gap = separation_up_to(metric, centers, position, vectors, pool[i], gaps[i])
             if gap < gaps[i]:
                 positions[i] = position
                 gaps[i] = gap

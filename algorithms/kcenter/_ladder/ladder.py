@@ -22,6 +22,7 @@ from kcenter._ladder.level import (
     ROWS_SEEN,
     Level,
     catch_up,
+    has_witnesses,
     level_bytes,
     new_level,
     renumber,
@@ -116,9 +117,13 @@ class Ladder:
 
     def lower_bound(self, store: PointStore) -> float:
         """From the last pair's lower level alone, for as long as that stays infeasible."""
-        if self._last is None or self._last == ZERO or self._feasible(store, self._last - 1):
+        if self._last is None or self._last == ZERO:
             return self.bracket(store).lower_bound
-        return self._bound_from(self._last - 1)
+        lower = self._last - 1
+        is_witnessed = lower in self.levels and has_witnesses(self.levels[lower], store.rows)
+        if not is_witnessed and self._feasible(store, lower):
+            return self.bracket(store).lower_bound
+        return self._bound_from(lower)
 
     def try_to_prove(self, store: PointStore, lower_bound: float) -> float:
         """A lower bound at least that high, if the one level that could prove it does; else 0."""
@@ -185,7 +190,8 @@ class Ladder:
             self._tile = None
         for index, level in list(self.levels.items()):
             seen = kept[: kept.searchsorted(level.tally[ROWS_SEEN])]
-            if 2 * len(seen) <= len(kept) or len(level.numbers) != min(self._k, capacity):
+            is_behind = 2 * len(seen) <= len(kept) and not has_witnesses(level, store.rows)
+            if is_behind or len(level.numbers) != min(self._k, capacity):
                 del self.levels[index]
                 continue
             homes = level.homes

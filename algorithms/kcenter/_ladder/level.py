@@ -32,6 +32,7 @@ from kcenter.compiled import inlined, kernel
 VANISHING, PERSISTENT = range(2)
 NO_HOME = -1
 _ELDER_SHARE = 32
+_WITNESSES_TRIED = 32
 _OVERHEAD_BYTES = 1_700  # a level's Python objects, as measured
 # Entries of `Level.tally`.
 CLUSTER_COUNT, ROWS_SEEN, DEPARTURES_SEEN, DISTANCES, RECLUSTERINGS = range(5)
@@ -280,6 +281,24 @@ def catch_up(metric: int, level: Level, rows: Rows) -> bool:
     refill(metric, level, rows)
     recluster(metric, level, rows)
     return unclustered_count(level) == 0
+
+
+@kernel
+def has_witnesses(level: Level, rows: Rows) -> bool:
+    """Whether its k centres and some point of U are still live, whatever else has happened since.
+
+    Then γ is still too small, and the level need not catch up to show it.
+    """
+    k = len(level.numbers)
+    for center in level.center_rows[: level.tally[CLUSTER_COUNT]]:
+        if center == NO_ROW or rows.state[center] != LIVE:
+            return False
+    row = level.first_member[k]
+    for _ in range(_WITNESSES_TRIED):
+        if row == NO_ROW or rows.state[row] == LIVE:
+            return bool(row != NO_ROW)
+        row = level.next_member[row]
+    return False
 
 
 @kernel

@@ -77,9 +77,8 @@ class CompactKCenter(StreamingKCenter):
         if np.count_nonzero(changes.ops):
             raise ValueError(NO_CHANGES)
         ids = checked_ids(changes.ids, len(changes.ops))
-        arrivals = Arrivals(
-            ids, changes.points, changes.expires_at, changes.written_at, changes.payloads
-        )
+        points = changes.points.astype(np.float64, copy=False)
+        arrivals = Arrivals(ids, points, changes.expires_at, changes.written_at, changes.payloads)
         room = self._new_room()
         changed: dict[int, Sketch] = {}
         try:

@@ -32,16 +32,15 @@ from kcenter._search.paused import PausedCenters
 from kcenter._search.positions import NO_POSITIONS, Positions
 from kcenter._store.rows import NO_ROW
 from kcenter._store.store import Compaction, Point, PointStore
-from kcenter.arrays import AnyArray, Codes, Floats, Ids, Ints
+from kcenter.arrays import AnyArray, Codes, Coords, Floats, Ids, Ints
 from kcenter.inputs import (
     aligned,
     checked_count,
     checked_epsilon,
-    checked_expiries,
     checked_ids,
     checked_seconds,
 )
-from kcenter.metrics import Metric, MetricName
+from kcenter.metrics import Float32Metric, MetricName
 
 if TYPE_CHECKING:
     from kcenter._solve.snapshot import Snapshot
@@ -56,6 +55,9 @@ class DynamicKCenter(StreamingKCenter):
     lose their centre. Updates only append to a store; `solution` does the clustering that they
     left, at an amortised O(k) distances per point. Inserting a live id replaces its point. A call
     that fails changes nothing. An instance is for one thread at a time, and releases the GIL.
+
+    Embeddings that come as float32 are held so, at a quarter of the memory under `cosine` and half
+    under `euclidean`, until a point comes that float32 cannot hold. Distances stay exact.
 
     Parameters
     ----------
@@ -117,6 +119,7 @@ class DynamicKCenter(StreamingKCenter):
         super().__init__(metric)
         self._refine = bool(refine)
         self._store: PointStore | None = None
+        self._stored_metric = self._metric  # or its `Float32Metric`, if the points are held so
         self._certified: Certified | None = None
         self._paused: PausedCenters | None = None  # in place of `_certified`, until the next answer
         self._placement = Placement()
@@ -168,6 +171,8 @@ class DynamicKCenter(StreamingKCenter):
         new.check(self._metric)
         if not self._refine and (new.stays_put or new.fixed):
             raise ValueError("with refine=False, which is the bare ladder, centres are live points")
+        if new.stays_put or new.fixed:
+            self._widen()
         self._recall_last_given()
         old = self._placement
         self._placement = new
@@ -182,12 +187,41 @@ class DynamicKCenter(StreamingKCenter):
         """Keep the centres, but no bound and no memory of searches: the settings have changed."""
         fixed = self._placement.fixed.vectors
         ladder_k = self._k + self._outliers
-        self._ladder = Ladder(ladder_k, self._epsilon, self._metric, self._work, fixed)
+        self._ladder = Ladder(ladder_k, self._epsilon, self._stored_metric, self._work, fixed)
         self._proof = None
         self._pending_proofs = ()
         self._pause()
         if self._paused is not None:
             self._paused.start_afresh()
+
+    def _choose_precision(self, points: Coords) -> None:
+        """Hold float32 if the first points are that, and for as long as all later ones fit."""
+        if self._stored_metric is not self._metric:
+            rounded = Float32Metric.rounded(points)
+            if rounded is None or not (rounded is points or np.array_equal(rounded, points)):
+                self._widen()
+        elif points.dtype == np.float32 and self._may_start_as_float32(points):
+            self._stored_metric = Float32Metric(self._metric, points.shape[1])
+            self._start_afresh()
+
+    def _may_start_as_float32(self, points: Coords) -> bool:
+        """Sites, fixed centres and centres anywhere are float64, so their points are too."""
+        has_places = self._placement.stays_put or bool(self._placement.fixed)
+        if has_places or not Float32Metric.suits(self._metric.name, points.shape[1]):
+            return False
+        return self._open_store() is None and Float32Metric.rounded(points) is not None
+
+    def _widen(self) -> None:
+        """Hold float64 from now on. The centres stay as they are."""
+        narrow = self._stored_metric
+        if narrow is self._metric:
+            return
+        self._stored_metric = self._metric
+        self._start_afresh()
+        if self._paused is not None:
+            self._paused.convert(narrow, self._metric)
+        if (store := self._open_store()) is not None:
+            store.widen()
 
     def _pause(self) -> None:
         """Drop the arrays behind the centres, which the next answer builds again."""
@@ -208,13 +242,13 @@ class DynamicKCenter(StreamingKCenter):
         """Rebuild the last answer's positions from the paused centres, since `rest` drops them."""
         is_forgotten = not len(self._last_given.slots) and not self._placement.stays_put
         if is_forgotten and self._paused is not None and (store := self._open_store()) is not None:
-            self._last_given = self._paused.positions(store, self._metric)
+            self._last_given = self._paused.positions(store)
 
     def _new_certified(self, store: PointStore) -> Certified:
         self._recall_last_given()
         slots_in_use = 0 if self._paused is None else len(self._paused.rows)
         best = BestCenters(
-            self._k, self._outliers, self._metric, store, slots_in_use, self._placement
+            self._k, self._outliers, store.metric, store, slots_in_use, self._placement
         )
         certified = Certified(best, self._ladder, self._epsilon)
         if self._paused is not None:
@@ -237,17 +271,16 @@ class DynamicKCenter(StreamingKCenter):
 
     def remove(self, ids: Ids) -> int:
         """Remove points before they expire. Returns how many of the ids were live."""
-        return self._change_by_id(Op.DELETE, ids, math.inf)
+        ids = checked_ids(ids)
+        return self._change_by_id(Op.DELETE, ids, np.full(len(ids), math.inf))
 
     def renew(self, ids: Ids, expires_at: ArrayLike | None = None, *, ttl: Any = None) -> int:
         """Give live points a later or earlier expiry. Returns how many of the ids were live."""
         ids, expires_at, ttl = aligned(None, {"ids": ids, "expires_at": expires_at, "ttl": ttl})
-        expiries = self._expiries(expires_at, ttl, len(checked_ids(ids)))
-        return self._change_by_id(Op.RENEW, ids, expiries)
-
-    def _change_by_id(self, op: Op, ids: Ids, expires_at: ArrayLike) -> int:
         ids = checked_ids(ids)
-        expiries = checked_expiries(expires_at, len(ids))
+        return self._change_by_id(Op.RENEW, ids, self._expiries(expires_at, ttl, len(ids)))
+
+    def _change_by_id(self, op: Op, ids: Ids, expiries: Floats) -> int:
         if self._dimension is None:
             return 0
         outcomes = self._change(op, ids, np.ones((len(ids), self._dimension)), expiries, None)
@@ -264,7 +297,7 @@ class DynamicKCenter(StreamingKCenter):
         With `effort`, search that many seconds for a smaller radius and a tighter bound. The
         model's own centres stay as they are.
         """
-        if checked_seconds(effort) and (snapshot := self.snapshot()) is not None:
+        if effort != 0 and checked_seconds(effort) and (snapshot := self.snapshot()) is not None:
             return snapshot.improve(effort)
         answer = self._answer()
         if answer.moved is not None and not self._last_given.matches(answer):
@@ -362,14 +395,14 @@ class DynamicKCenter(StreamingKCenter):
         clustering, solution = self._refined()
         assert self._certified is not None
         on_points = not self._placement.stays_put
-        pending_proof = KeptProof(clustering.store, self._metric, on_points, self._outliers)
+        pending_proof = KeptProof(clustering.store, clustering.metric, on_points, self._outliers)
         self._pending_proofs = (*self._pending_proofs, pending_proof)[-_MOST_PENDING_PROOFS:]
         return Snapshot(
             pending_proof=pending_proof,
             solution=solution,
             store=clustering.store.frozen(),
             witness_rows=None if self._proof is None else self._proof.rows,
-            metric=Metric(self._metric.choice),
+            metric=self._metric.for_another_thread(),
             rows_by_slot=self._certified.best.rows_by_slot(),
             outliers=self._outliers,
             now=self._now,
@@ -412,7 +445,7 @@ class DynamicKCenter(StreamingKCenter):
         if not len(self) or (store := self._open_store()) is None:
             raise ValueError("there are no live points, so none is nearest")
         with self._metric.interruption:
-            ids, distances, _ = FrozenPoints(store, self._metric).nearest(checked)
+            ids, distances, _ = FrozenPoints(store).nearest(checked)
         return ids, distances
 
     def sample(self, limit: int) -> Sample | None:
@@ -454,10 +487,11 @@ class DynamicKCenter(StreamingKCenter):
     def _store_for(self, dimension: int) -> PointStore:
         """A new store is the model's only once something has been put into it."""
         if self._store is None:
-            return PointStore(self._metric, dimension)
+            return PointStore(self._stored_metric, dimension)
         return self._store
 
     def _store_changes(self, changes: Changes, by_source: SourceRows) -> Codes:
+        self._choose_precision(changes.points)
         store = self._store_for(changes.points.shape[1])
         outcomes = store.apply(changes, self._now, self._follow)
         self._store = store

@@ -9,10 +9,10 @@ import numpy as np
 
 from kcenter._compact.sketch import new_sketch_bytes
 from kcenter._core.changes import Changes
-from kcenter._core.columns import axis_count, point_bytes
+from kcenter._core.columns import point_bytes
 from kcenter._core.disorder import Disorder
 from kcenter._core.room import Room
-from kcenter._core.saved import Saved, checked_coords, of_source, split_by_source
+from kcenter._core.saved import Saved, of_source, saved_coords, split_by_source
 from kcenter._distance.callback import DistanceFunction
 from kcenter._models.compact import CompactKCenter
 from kcenter._models.dynamic import DynamicKCenter
@@ -27,10 +27,10 @@ from kcenter._store.packed import MOST_PACKED_ROWS, PackedStore
 from kcenter._store.partitioned import BOOKKEEPING_BYTES, LivePoints, PartitionedStore
 from kcenter._store.rows import NO_ROW
 from kcenter._store.store import Point, next_capacity, store_bytes
-from kcenter.arrays import Codes, Id
+from kcenter.arrays import Codes, Coords, Id
 from kcenter.compiled import for_kernels
 from kcenter.inputs import checked_ids, checked_points, checked_time
-from kcenter.metrics import Metric, MetricName
+from kcenter.metrics import Float32Metric, MetricName
 
 _MOST_RUNS = 16  # a batch that changes source more often than this is cheaper to sort
 
@@ -47,7 +47,7 @@ class Partitioned(StreamingKCenter):
         laid_out = Changes(
             for_kernels(changes.ops, np.uint8),
             changes.ids,
-            for_kernels(changes.points, np.float64),
+            for_kernels(changes.points, changes.points.dtype),
             for_kernels(changes.expires_at, np.float64),
             changes.timestamps,
             for_kernels(changes.written_at, np.float64),
@@ -178,9 +178,16 @@ class PartitionedKCenter(Partitioned, DynamicKCenter):
     def _store_for(self, dimension: int) -> PartitionedStore:
         store = self._open_store()
         if store is None:
-            store = PartitionedStore(self._metric, dimension)
+            store = PartitionedStore(self._stored_metric, dimension)
             store.forget(self._retention)
         return store
+
+    def as_float32(self, points: Coords) -> Coords:
+        """The points rounded to float32 if the model would then hold them so, else as they are."""
+        if self._stored_metric is self._metric and not self._may_start_as_float32(points):
+            return points
+        rounded = Float32Metric.rounded(points)
+        return points if rounded is None else rounded
 
     def _store_size(self) -> tuple[int, int]:
         return (0, 0) if (store := self._any_store) is None else (store.row_count, store.nbytes)
@@ -199,7 +206,7 @@ class PartitionedKCenter(Partitioned, DynamicKCenter):
         if (store := self._store) is not None:
             store.trim(self._follow)
             if store.row_count <= MOST_PACKED_ROWS:
-                self._packed = PackedStore(store, self._metric)
+                self._packed = PackedStore(store)
                 self._store = None
 
     def bytes_needed(self, count: int, dimension: int) -> int:
@@ -210,7 +217,7 @@ class PartitionedKCenter(Partitioned, DynamicKCenter):
         is_beyond_k = live_count + count > self._k + self._outliers
         searched = is_beyond_k and (is_first or live_count <= self._k + self._outliers)
         if needed or is_first or searched:
-            axes = axis_count(self._metric, dimension)
+            axes = self._stored_metric.axis_count(dimension)
             needed += self._bytes_of_centers(capacity, axes)
             needed += self._ladder.bytes_over(capacity, axes, searched) - self._ladder.nbytes
         return max(0, needed)
@@ -238,7 +245,7 @@ class PartitionedKCenter(Partitioned, DynamicKCenter):
             held = packed.nbytes - packed.content_bytes
         else:
             capacity = next_capacity(0, dimension, 0, count)
-            row_bytes = point_bytes(self._metric, dimension) + BOOKKEEPING_BYTES
+            row_bytes = point_bytes(self._stored_metric, dimension) + BOOKKEEPING_BYTES
             held = 0
         return capacity, store_bytes(capacity, row_bytes) - held
 
@@ -308,13 +315,14 @@ class PartitionedKCenter(Partitioned, DynamicKCenter):
         """The live points as they are now, to search on any thread. None if there are none."""
         if not len(self) or (store := self._store_to_read()) is None:
             return None
-        return FrozenPoints(store.frozen(), Metric(self._metric.choice))
+        return FrozenPoints(store.frozen())
 
     def _freeze_points(self) -> Callable[[], Saved]:
         return dict if (store := self._any_store) is None else store.freeze()
 
     def _restore_points(self, shared: Saved, by_source: dict[int, Saved]) -> None:
-        coords = checked_coords(shared, self._metric, self._dimension)
+        coords = saved_coords(shared, self._metric, self._dimension)
+        self._choose_precision(coords)
         store = self._store_for(coords.shape[1])
         store.restore(shared, coords, self._now, self._follow)
         self._store = store
@@ -438,10 +446,10 @@ class PartitionedCompactKCenter(Partitioned, CompactKCenter):
         for source, saved in by_source.items():
             if source in self._sketches:
                 raise ValueError(f"source {source} has a sketch already, and two cannot be merged")
-            coords = checked_coords(saved, self._metric, dimension)
+            coords = saved_coords(saved, self._metric, dimension)
             dimension = coords.shape[1]
             sketches[source] = self._new_sketch(coords.shape[1])
-            sketches[source].restore(saved, coords)
+            sketches[source].restore(saved, coords.astype(np.float64, copy=False))
         self._sketches.update(sketches)
         self._dimension = dimension
 

@@ -14,15 +14,15 @@ from kcenter._core.changes import DIRECT, Changes, Op, direct_changes
 from kcenter._core.disorder import DISORDER_BYTES, Disorder
 from kcenter._core.solution import Solution
 from kcenter._distance.callback import DistanceFunction
-from kcenter.arrays import Codes, Floats, Ids, Ints
+from kcenter.arrays import Codes, Coords, Floats, Ids, Ints
 from kcenter.inputs import (
     aligned,
     check_same_columns,
+    checked_coords,
     checked_expiries,
     checked_ids,
     checked_lifetimes,
     checked_payloads,
-    checked_points,
     checked_time,
     column_names,
 )
@@ -94,24 +94,27 @@ class StreamingKCenter(ABC):
         Without `ids`, points are numbered by arrival, from 0. Each payload comes back with its
         point when that is a centre.
         """
-        checked = self._checked_points(points)
+        checked = self._checked_coords(points)
         count = len(checked)
         columns = {"expires_at": expires_at, "ids": ids, "ttl": ttl, "payloads": payloads}
         expires_at, ids, ttl, payloads = aligned(points, columns)
         expiries = self._expiries(expires_at, ttl, count)
         payloads = checked_payloads(payloads, count)
         ids = self._arrival_numbers(count) if ids is None else ids
-        if ttl is None and count and expiries[0] <= self._now and expiries.max() <= self._now:
+        if ttl is None and count and expiries.item(0) <= self._now and expiries.max() <= self._now:
             warnings.warn(_ALL_EXPIRED, stacklevel=2)
         self._change(Op.INSERT, ids, checked, expiries, payloads)
         self._arrivals += count
         self._column_names = self._column_names or (column_names(points) if count else None)
 
-    def _checked_points(self, points: ArrayLike) -> Floats:
-        checked = checked_points(points, self._metric, self._dimension)
-        if len(checked):
+    def _checked_coords(self, points: ArrayLike) -> Coords:
+        checked = checked_coords(points, self._metric, self._dimension)
+        if self._column_names and len(checked):
             check_same_columns(column_names(points), self._column_names)
         return checked
+
+    def _checked_points(self, points: ArrayLike) -> Floats:
+        return self._checked_coords(points).astype(np.float64, copy=False)
 
     def _expiries(self, expires_at: ArrayLike | None, ttl: Any, count: int) -> Floats:
         if (expires_at is None) == (ttl is None):
@@ -126,7 +129,7 @@ class StreamingKCenter(ABC):
         return np.arange(self._arrivals, self._arrivals + count)
 
     def _change(
-        self, op: Op, ids: Ids, points: Floats, expiries: Floats, payloads: Sequence[object] | None
+        self, op: Op, ids: Ids, points: Coords, expiries: Floats, payloads: Sequence[object] | None
     ) -> Codes:
         return self._apply(direct_changes(op, ids, points, expiries, payloads, self._now))
 

@@ -19,8 +19,9 @@ _REASONS = np.array([reason.name.lower() for reason in Reason], object)
 
 def solution_on_points(best: BestCenters, lower_bound: float) -> Solution:
     store = best.store
-    slots = np.flatnonzero(best.center_rows != VACANT)
-    rows = best.center_rows.take(slots)
+    center_rows = best.center_rows
+    slots = (center_rows != VACANT).nonzero()[0]
+    rows = center_rows.take(slots)
     sizes = best.sizes
     return Solution(
         slots=slots,

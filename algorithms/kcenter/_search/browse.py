@@ -10,7 +10,6 @@ from kcenter._store.rows import LIVE
 from kcenter._store.store import Point, PointStore
 from kcenter.arrays import AnyArray, Floats, Indices, Ints
 from kcenter.inputs import checked_count
-from kcenter.metrics import Metric
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 _LARGEST_HASH = 2**64 - 1
@@ -53,15 +52,14 @@ def typical_of(clustering: Clustering, slot: int) -> Point | None:
     if not len(rows):
         return None
     store = clustering.store
-    return store.points(np.array([typical_row(clustering.metric, store.rows.vectors, rows)]))[0]
+    return store.points(np.array([typical_row(store.columns, rows)]))[0]
 
 
 class FrozenPoints:
     """The live points of one moment, to be searched on any thread."""
 
-    def __init__(self, store: PointStore, metric: Metric) -> None:
+    def __init__(self, store: PointStore) -> None:
         self._store = store
-        self._metric = metric
 
     def __len__(self) -> int:
         return len(self._store)
@@ -69,8 +67,7 @@ class FrozenPoints:
     def nearest(self, points: Floats) -> tuple[AnyArray, Floats, list[object]]:
         """For each checked point: the id of the nearest one here, its distance and its payload."""
         store = self._store
-        queries = self._metric.vectors(points)
-        rows, distances = nearest_rows(self._metric, store.rows.vectors, store.live_rows(), queries)
+        rows, distances = nearest_rows(store.columns, store.live_rows(), points)
         return store.ids(rows), distances, store.columns.objects("payloads", rows)
 
 

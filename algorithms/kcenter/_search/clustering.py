@@ -38,7 +38,8 @@ class Clustering:
     @property
     def center_rows(self) -> Indices:
         """By movable slot: a row of the store, a site, `OFF_ROWS` or `VACANT`."""
-        rows: Indices = self.clusters.table[CENTER, : self.slot_count]
+        clusters = self.clusters
+        rows: Indices = clusters.table[CENTER, : len(clusters.reaches) - clusters.fixed_count]
         return rows
 
     @property
@@ -103,4 +104,5 @@ class Clustering:
     @property
     def sizes(self) -> Ints:
         """By slot, the fixed ones included."""
-        return np.array(self.clusters.table[SIZE], np.int64)
+        sizes: Ints = self.clusters.table[SIZE].astype(np.int64)
+        return sizes

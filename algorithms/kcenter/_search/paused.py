@@ -55,13 +55,18 @@ class PausedCenters:
         vector_bytes = len(vectors) * next(iter(vectors.values())).nbytes if vectors else 0
         return _OVERHEAD_BYTES + _SLOT_BYTES * len(self.rows) + vector_bytes
 
-    def positions(self, store: PointStore, metric: Metric) -> Positions:
+    def positions(self, store: PointStore) -> Positions:
         """For centres on points."""
         slots = np.flatnonzero(self.rows != VACANT)
         coords = store.columns.coords(self.rows[slots].clip(0))
         for slot, vector in self.departed_vectors.items():
-            coords[slots.searchsorted(slot)] = metric.coords(vector[np.newaxis])[0]
+            coords[slots.searchsorted(slot)] = store.metric.coords(vector[np.newaxis])[0]
         return Positions.opened(slots, coords)
+
+    def convert(self, old: Metric, new: Metric) -> None:
+        """For a store whose vectors change their form."""
+        for slot, vector in self.departed_vectors.items():
+            self.departed_vectors[slot] = new.vectors(old.coords(vector[np.newaxis]))[0]
 
     def trim(self, k: int) -> None:
         """Keep the first k slots, without the vacant ones at their end."""

@@ -108,13 +108,13 @@ class Snapshot:
 
     @cached_property
     def _vectors(self) -> Floats:
-        return self.store.rows.vectors.take(self._rows, axis=0)
+        return self.store.columns.plain_vectors(self._rows)
 
     def _problem(self, rows: Ints) -> VectorProblem:
         """The problem of covering these live rows, with any centres that the placement allows."""
         placement = self.placement
         is_whole = len(rows) == len(self._rows)
-        vectors = self._vectors if is_whole else self.store.rows.vectors.take(rows, axis=0)
+        vectors = self._vectors if is_whole else self.store.columns.plain_vectors(rows)
         fixed = placement.fixed.vectors if placement.fixed else None
         if placement.name == "anywhere":
             return AnywhereProblem(self.metric, vectors, fixed, self.outliers)
@@ -144,7 +144,7 @@ class Snapshot:
     def _answer_with(self, centers: Centers) -> Solution:
         """The solver's centres, in the slots that are nearest to them."""
         placement = self.placement
-        plan = BestCenters(self.k, self.outliers, self.metric, self.store, 0, placement)
+        plan = BestCenters(self.k, self.outliers, self.store.metric, self.store, 0, placement)
         plan.start_from(self.rows_by_slot)
         if placement.name == "anywhere":
             fleet = Fleet(plan, self._positions_at(centers), slack=0)

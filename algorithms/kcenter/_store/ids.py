@@ -11,14 +11,15 @@ import numpy as np
 
 from kcenter._core.saved import Saved, check_within, checked_array
 from kcenter.arrays import AnyArray, Codes, Id, Indices, Ints, Mask
-from kcenter.compiled import inlined, kernel
+from kcenter.compiled import for_kernels, inlined, kernel
 
 _PLAIN_DIGITS = 18
 _PLAIN_LIMIT = 10**_PLAIN_DIGITS
-_HASHED = 1 << 62
+HASHED = 1 << 62  # the least key of an id that is no plain integer
 _UTF8_CONTINUATION = 0b10  # the top bits of every byte of a character but its first
 _ZERO = ord("0")
 _MINUS = ord("-")
+_NO_TEXT = np.empty(0, np.uint8)
 
 
 class PackedIds(NamedTuple):
@@ -51,14 +52,14 @@ def _key(text: Codes, seed: int) -> int:
     for byte in text:
         mixed = (mixed ^ np.uint64(byte)) * np.uint64(0x9E3779B97F4A7C15)
         mixed ^= mixed >> np.uint64(29)
-    return _HASHED | int(np.int64(mixed >> np.uint64(2)))
+    return HASHED | int(np.int64(mixed >> np.uint64(2)))
 
 
 @kernel
 def _compute_keys(ids: PackedIds, seed: int) -> None:
     """Those that are not plain integers already."""
     for i in range(len(ids.keys)):
-        if ids.keys[i] >= _HASHED:
+        if ids.keys[i] >= HASHED:
             ids.keys[i] = _key(ids.text[_span(ids, i)], seed)
 
 
@@ -66,7 +67,7 @@ def _compute_keys(ids: PackedIds, seed: int) -> None:
 def same_id(a: PackedIds, i: int, b: PackedIds, j: int) -> bool:
     if a.keys[i] != b.keys[j]:
         return False
-    if a.keys[i] < _HASHED:
+    if a.keys[i] < HASHED:
         return True
     first = a.text[_span(a, i)]
     second = b.text[_span(b, j)]
@@ -89,13 +90,21 @@ def close_up_text(ids: PackedIds, kept: Ints, new_ends: Ints, text: Codes) -> No
         new_ends[new] = end
 
 
+@kernel
+def _are_plain(ids: Ints) -> bool:
+    are_plain = True
+    for id in ids:
+        are_plain &= (id > -_PLAIN_LIMIT) & (id < _PLAIN_LIMIT)
+    return are_plain
+
+
 def pack(ids: Ints | list[Id], seed: int) -> PackedIds:
     count = len(ids)
     if not isinstance(ids, list):
-        if not count or -_PLAIN_LIMIT < ids.min() <= ids.max() < _PLAIN_LIMIT:
+        keys = for_kernels(ids, np.int64)
+        if _are_plain(keys):
             ends = np.zeros(count, np.int64)
-            text = np.empty(0, np.uint8)
-            return PackedIds(np.array(ids), np.zeros(count, bool), ends, text)
+            return PackedIds(keys, np.zeros(count, bool), ends, _NO_TEXT)
         ids = list(map(int, ids))
     texts = cast(list[str], ids)
     try:
@@ -108,7 +117,7 @@ def pack(ids: Ints | list[Id], seed: int) -> PackedIds:
     lengths = map(len, texts) if joined.isascii() else map(len, map(str.encode, texts))
     ends = np.fromiter(lengths, np.int64, count).cumsum()
     text = np.frombuffer(bytearray(joined, "utf-8"), np.uint8)
-    return _rekeyed(PackedIds(np.full(count, _HASHED), sent_as_text, ends, text), seed)
+    return _rekeyed(PackedIds(np.full(count, HASHED), sent_as_text, ends, text), seed)
 
 
 def _rekeyed(ids: PackedIds, seed: int) -> PackedIds:
@@ -123,7 +132,7 @@ def saved_ids(ids: PackedIds, rows: Ints) -> Saved:
     text = np.empty(len(ids.text), np.uint8)
     close_up_text(ids, rows, ends, text)
     return {
-        "id_keys": np.minimum(ids.keys.take(rows), _HASHED),
+        "id_keys": np.minimum(ids.keys.take(rows), HASHED),
         "id_sent_as_text": ids.sent_as_text.take(rows),
         "id_text_ends": ends,
         "id_text": text[: ends.max(initial=0)],
@@ -143,7 +152,7 @@ def restored_ids(saved: Saved, count: int, seed: int) -> PackedIds:
     try:
         str(text.data, "utf-8")
         # Only these can still be unreadable: long integers, and ids that end inside a character.
-        suspect = (ids.keys >= _HASHED) & np.logical_not(sent_as_text)
+        suspect = (ids.keys >= HASHED) & np.logical_not(sent_as_text)
         if len(text):
             suspect |= text.take(ends, mode="clip") >> 6 == _UTF8_CONTINUATION
         unpack(ids, np.flatnonzero(suspect))
@@ -156,13 +165,13 @@ def unpack(ids: PackedIds, rows: Indices | Ints) -> AnyArray:
     """The ids as they were sent: an array of integers if they all are, else of objects."""
     keys = ids.keys[rows]
     sent_as_text = ids.sent_as_text[rows]
-    if not sent_as_text.any() and keys.max(initial=0) < _HASHED:
+    if not sent_as_text.any() and keys.max(initial=0) < HASHED:
         return keys
     ends = ids.text_ends[rows].tolist()
     text = ids.text.data
     starts = np.where(rows > 0, ids.text_ends[rows - 1], 0).tolist()
     values = [
-        (str if as_text else int)(key if key < _HASHED else str(text[start:end], "utf-8"))
+        (str if as_text else int)(key if key < HASHED else str(text[start:end], "utf-8"))
         for key, as_text, start, end in zip(keys.tolist(), sent_as_text, starts, ends, strict=True)
     ]
     return np.array(values, object)

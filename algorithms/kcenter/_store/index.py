@@ -2,7 +2,10 @@
 
 Every change is first appended as a row. A replacement or a renewal retires the id's old row, so
 that levels see only arrivals and departures. Rows are not reused, so the hash table never
-deletes: it is rebuilt when the store is compacted.
+deletes: it is rebuilt after the store is compacted.
+
+Ids that only ever rise, such as arrival numbers, cannot have come before. Their rows are put into
+the table only when some id has to be looked up.
 """
 
 from typing import NamedTuple
@@ -13,6 +16,7 @@ from kcenter._core.changes import Op, Outcome
 from kcenter._store.ids import PackedIds, same_id
 from kcenter._store.rows import (
     GONE,
+    HIGHEST_KEY,
     LAPSED,
     LIVE,
     LIVE_COUNT,
@@ -22,8 +26,9 @@ from kcenter._store.rows import (
     Rows,
     retire,
     schedule,
+    schedule_rows,
 )
-from kcenter.arrays import Codes, Floats, Indices
+from kcenter.arrays import Codes, Floats, Indices, Ints
 from kcenter.compiled import inlined, kernel
 
 
@@ -69,15 +74,36 @@ def find_rows(index: IdIndex, ids: PackedIds, found: Indices) -> None:
 
 
 @kernel
-def index_all_rows(rows: Rows, index: IdIndex, queue: ExpiryQueue) -> None:
-    """A compaction keeps one row of each id, so none need be compared."""
-    for row in range(rows.tally[ROW_COUNT]):
+def index_rows(index: IdIndex, start: int, stop: int) -> None:
+    """Their ids must differ from each other and from those in the table, so none is compared."""
+    for row in range(start, stop):
         bucket = _first_bucket(index, index.ids.keys[row])
         while index.table[bucket] != NO_ROW:
             bucket = (bucket + 1) & (len(index.table) - 1)
         index.table[bucket] = row
-        if rows.state[row] == LIVE:
-            schedule(queue, row, rows.expires_at[row])
+
+
+@kernel
+def admit_if_new(rows: Rows, keys: Ints, queue: ExpiryQueue, ops: Codes, now: float) -> bool:
+    """Take in the appended rows, if they are all inserts whose keys are higher than any before."""
+    first = rows.tally[ROW_COUNT]
+    highest = rows.tally[HIGHEST_KEY]
+    are_new = True
+    for i, key in enumerate(keys[first : first + len(ops)]):
+        are_new &= (key > highest) & (ops[i] == Op.INSERT.value)
+        highest = max(highest, key)
+    rows.tally[HIGHEST_KEY] = highest
+    if not are_new:
+        return False
+    live_count = 0
+    for row in range(np.uint64(first), np.uint64(first + len(ops))):
+        is_live = rows.expires_at[row] > now
+        rows.state[row] = LIVE if is_live else LAPSED
+        live_count += is_live
+    rows.tally[LIVE_COUNT] += live_count
+    rows.tally[ROW_COUNT] += len(ops)
+    schedule_rows(rows, queue, first)
+    return True
 
 
 @inlined

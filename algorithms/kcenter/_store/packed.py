@@ -9,7 +9,6 @@ from kcenter._core.saved import Saved
 from kcenter._store.history import History, Retention, select_needed
 from kcenter._store.partitioned import PartitionedStore
 from kcenter._store.waiting import WaitingRenewals, saved_renewals
-from kcenter.metrics import Metric
 
 MOST_PACKED_ROWS = 256
 _OVERHEAD_BYTES = 1_100  # its Python objects, as measured
@@ -18,8 +17,8 @@ _OVERHEAD_BYTES = 1_100  # its Python objects, as measured
 class PackedStore:
     """Holds the rows of a trimmed store in one array of records, which never changes."""
 
-    def __init__(self, store: PartitionedStore, metric: Metric) -> None:
-        self._metric = metric
+    def __init__(self, store: PartitionedStore) -> None:
+        self._metric = store.metric
         self._records = store.columns.records(store.row_count)
         self._id_text = store.id_text.tobytes()
         self._object_bytes = store.columns.object_bytes

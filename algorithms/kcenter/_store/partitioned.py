@@ -19,10 +19,10 @@ from kcenter._store.history import (
 )
 from kcenter._store.ids import PackedIds, restored_ids, saved_ids, unpack
 from kcenter._store.index import Appended
-from kcenter._store.rows import LAPSED, NO_ROW
+from kcenter._store.rows import HIGHEST_KEY, LAPSED, NO_ROW
 from kcenter._store.store import Follower, PointStore, next_capacity
 from kcenter._store.waiting import Renewal, WaitingRenewals, restored_renewals, saved_renewals
-from kcenter.arrays import AnyArray, Codes, Floats, Indices, Ints
+from kcenter.arrays import AnyArray, Codes, Coords, Floats, Indices, Ints
 from kcenter.metrics import Metric
 
 BOOKKEEPING_BYTES = 38  # what a row takes beside its point, until it has text or objects
@@ -48,7 +48,7 @@ def _history_in(columns: Columns) -> History:
 
 def _saved_rows(columns: Columns, ids: PackedIds, rows: Ints) -> Saved:
     saved = {name: columns[name].take(rows) for name in _SAVED_COLUMNS if name in columns}
-    return saved | saved_ids(ids, rows) | {"coords": columns.coords(rows)}
+    return saved | saved_ids(ids, rows) | {"coords": columns.coords_as_held(rows)}
 
 
 class PartitionedStore(PointStore):
@@ -92,6 +92,7 @@ class PartitionedStore(PointStore):
         super()._write(rows, changes, ids)
         self._history.sources[rows] = changes.sources
         self._history.inserted_at[rows] = changes.record_times
+        self._history.changed_at[rows] = -np.inf
 
     def _apply_appended(self, changes: Changes, batch: Appended, now: float) -> int:
         first = self.row_count
@@ -219,7 +220,7 @@ class PartitionedStore(PointStore):
             columns.objects("payloads", rows),
         )
 
-    def restore(self, saved: Saved, coords: Floats, now: float, follow: Follower) -> None:
+    def restore(self, saved: Saved, coords: Coords, now: float, follow: Follower) -> None:
         """Add saved rows, whose `coords` are checked. Changes nothing if the rest are malformed."""
         count = len(coords)
         ids = restored_ids(saved, count, self.seed)
@@ -243,5 +244,8 @@ class PartitionedStore(PointStore):
 
         rows = self._append(inserts, ids, follow)
         self._history.changed_at[rows] = changed_at
+        self._tally[HIGHEST_KEY] = ids.keys.max(initial=self._tally[HIGHEST_KEY])
+        self._fill_index()
+        self._indexed_rows += count
         restore_appended(self.rows, self._index, self._queue, count, now)
         self.waiting.add(waiting_keys, waiting)

@@ -17,7 +17,7 @@ from kcenter.compiled import inlined, kernel
 # A row's state. A lapsed row is not live, but a change that is read late may still find it.
 GONE, LIVE, LAPSED = range(3)
 # Entries of `Rows.tally`.
-ROW_COUNT, LIVE_COUNT, DEPARTURE_COUNT = range(3)
+ROW_COUNT, LIVE_COUNT, DEPARTURE_COUNT, HIGHEST_KEY = range(4)
 NO_ROW = -1
 FAN_OUT = 16
 
@@ -28,7 +28,7 @@ class Rows(NamedTuple):
     vectors: Floats
     expires_at: Floats
     state: Codes
-    departures: Indices
+    departures: Indices  # with one spare entry
     scratch: Indices  # one entry per row, for any kernel's use during a call
     tally: Ints
 
@@ -57,6 +57,18 @@ def schedule(queue: ExpiryQueue, row: int, expires_at: float) -> None:
         node = (node - 1) // FAN_OUT
 
 
+@kernel
+def schedule_rows(rows: Rows, queue: ExpiryQueue, first: int) -> None:
+    """All live rows from `first` on, a leaf at a time."""
+    row_count = rows.tally[ROW_COUNT]
+    for start in range(first - first % FAN_OUT, row_count, FAN_OUT):
+        soonest = np.inf
+        for row in range(np.uint64(start), np.uint64(min(start + FAN_OUT, row_count))):
+            expires_at = rows.expires_at[row]
+            soonest = min(soonest, expires_at if rows.state[row] == LIVE else np.inf)
+        schedule(queue, start, soonest)
+
+
 @inlined
 def retire(rows: Rows, row: int, state: int) -> None:
     if rows.state[row] == LIVE:
@@ -68,14 +80,19 @@ def retire(rows: Rows, row: int, state: int) -> None:
 
 @inlined
 def _expire_leaf(rows: Rows, first_row: int, now: float) -> float:
+    """Without a branch, so that the processor can fetch several leaves at once."""
     soonest = np.inf
-    for row in range(first_row, min(first_row + FAN_OUT, len(rows.state))):
+    before = count = rows.tally[DEPARTURE_COUNT]
+    for row in range(np.uint64(first_row), np.uint64(min(first_row + FAN_OUT, len(rows.state)))):
+        state = rows.state[row]
         expires_at = rows.expires_at[row]
-        due = expires_at if rows.state[row] == LIVE else np.inf
-        if due <= now:
-            retire(rows, row, LAPSED)
-        else:
-            soonest = min(soonest, due)
+        is_due = (state == LIVE) & (expires_at <= now)
+        rows.departures[np.uint64(count)] = row
+        count += is_due
+        rows.state[row] = state = LAPSED if is_due else state
+        soonest = min(soonest, expires_at if state == LIVE else np.inf)
+    rows.tally[DEPARTURE_COUNT] = count
+    rows.tally[LIVE_COUNT] -= count - before
     return soonest
 
 

@@ -13,11 +13,19 @@ import numpy as np
 
 from kcenter._core.changes import Changes, Outcome
 from kcenter._core.columns import Columns
-from kcenter._store.ids import PackedIds, close_up_text, pack, unpack
-from kcenter._store.index import Appended, IdIndex, apply_in_order, find_rows, index_all_rows
+from kcenter._store.ids import HASHED, PackedIds, close_up_text, pack, unpack
+from kcenter._store.index import (
+    Appended,
+    IdIndex,
+    admit_if_new,
+    apply_in_order,
+    find_rows,
+    index_rows,
+)
 from kcenter._store.rows import (
     DEPARTURE_COUNT,
     GONE,
+    HIGHEST_KEY,
     LIVE,
     LIVE_COUNT,
     NO_ROW,
@@ -25,6 +33,7 @@ from kcenter._store.rows import (
     Rows,
     expire,
     new_expiry_queue,
+    schedule_rows,
 )
 from kcenter.arrays import AnyArray, Codes, Floats, Id, Indices, Ints
 from kcenter.inputs import checked_ids
@@ -98,7 +107,9 @@ class PointStore:
         self._id_text = np.empty(0, np.uint8)
         self._id_bytes = 0
         self.seed = secrets.randbits(62)
-        self._tally = np.zeros(3, np.int64)
+        self._tally = np.zeros(4, np.int64)
+        self._tally[HIGHEST_KEY] = -HASHED
+        self._indexed_rows = 0  # the first so many are in the hash table
         self._lent = False
         self.columns = Columns(
             metric,
@@ -112,11 +123,16 @@ class PointStore:
         self._lay_out(Compaction(np.empty(0, np.int64), _least_capacity(dimension)))
 
     def __len__(self) -> int:
-        return int(self._tally[LIVE_COUNT])
+        return self._tally.item(LIVE_COUNT)
 
     @property
     def row_count(self) -> int:
-        return int(self._tally[ROW_COUNT])
+        return self._tally.item(ROW_COUNT)
+
+    @property
+    def metric(self) -> Metric:
+        """The one that its vectors are for."""
+        return self.columns.metric
 
     @property
     def id_text(self) -> Codes:
@@ -131,6 +147,10 @@ class PointStore:
     def apply(self, changes: Changes, now: float, follow: Follower) -> Codes:
         count = len(changes.ops)
         rows = self._append(changes, self._packed(checked_ids(changes.ids, count)), follow)
+        if admit_if_new(self.rows, self._index.ids.keys, self._queue, changes.ops, now):
+            return np.zeros(count, np.uint8)  # all `Outcome.INSERTED`
+        self._fill_index()
+        self._indexed_rows += count
         batch = Appended(changes.ops, np.empty(count, np.uint8), np.empty(count, np.int32))
         if self._apply_appended(changes, batch, now):
             renewed = np.flatnonzero(batch.outcomes == Outcome.RENEWED.value)
@@ -138,6 +158,14 @@ class PointStore:
             for name in self.columns.keys() & _INHERITED:
                 self.columns[name][rows.start + renewed] = self.columns[name][origins]
         return batch.outcomes
+
+    def _fill_index(self) -> None:
+        """Put all counted rows into the hash table, before an id is looked up."""
+        if not self._indexed_rows:
+            self._index.table.fill(NO_ROW)
+        if self._indexed_rows < self.row_count:
+            index_rows(self._index, self._indexed_rows, self.row_count)
+            self._indexed_rows = self.row_count
 
     def _apply_appended(self, changes: Changes, batch: Appended, now: float) -> int:
         """Counts the points that were renewed."""
@@ -162,17 +190,21 @@ class PointStore:
         columns["timestamps"][rows] = changes.timestamps
         columns["keys"][rows] = ids.keys
         columns["sent_as_text"][rows] = ids.sent_as_text
-        if len(ids.text) and "text_ends" not in columns:
+        if len(ids.text) or "text_ends" in columns:
+            self._write_id_text(rows, ids)
+        columns.write_objects("groups", rows, changes.groups)
+        columns.write_objects("payloads", rows, changes.payloads)
+
+    def _write_id_text(self, rows: slice, ids: PackedIds) -> None:
+        columns = self.columns
+        if "text_ends" not in columns:
             columns.add("text_ends", self._index.ids.text_ends)
-        if "text_ends" in columns:
-            columns["text_ends"][rows] = self._id_bytes + ids.text_ends
         start = self._id_bytes
-        self._id_bytes = self._id_bytes + len(ids.text)
+        columns["text_ends"][rows] = start + ids.text_ends
+        self._id_bytes = start + len(ids.text)
         if self._id_bytes > len(self._id_text):
             self._resize_id_text()
         self._id_text[start : self._id_bytes] = ids.text
-        columns.write_objects("groups", rows, changes.groups)
-        columns.write_objects("payloads", rows, changes.payloads)
 
     def _resize_id_text(self) -> None:
         text = self.id_text
@@ -181,7 +213,7 @@ class PointStore:
         self._index = self._index._replace(ids=self._index.ids._replace(text=self._id_text))
 
     def advance(self, now: float, follow: Follower) -> None:
-        if self._queue.soonest[0] <= now:
+        if self._queue.soonest.item(0) <= now:
             expire(self.rows, self._queue, now)
         tolerated = min(_GARBAGE_ROWS, _IDLE_COORDINATES // self.columns.dimension)
         if self._has_more_garbage_than(max(tolerated, 0.75 * self.row_count)):
@@ -205,10 +237,17 @@ class PointStore:
         self._id_text = np.frombuffer(id_text, np.uint8).copy()
         self._id_bytes = len(id_text)
         self._tally[LIVE_COUNT] = np.count_nonzero(records["state"] == LIVE)
+        self._tally[HIGHEST_KEY] = records["keys"].max(initial=-HASHED)
+        self._wrap_columns()
         self._lay_out(Compaction(np.arange(len(records)), max(1, len(records))))
 
+    def widen(self) -> None:
+        """Hold the points as float64 from now on. Whatever has copied a vector must be rebuilt."""
+        self.columns.widen(self.row_count)
+        self.rows = self.rows._replace(vectors=self.columns["vectors"])
+
     def _has_more_garbage_than(self, limit: float) -> bool:
-        return int(self._tally[DEPARTURE_COUNT]) > limit
+        return self._tally.item(DEPARTURE_COUNT) > limit
 
     def _needed_rows(self) -> Ints:
         """Those that a compaction keeps."""
@@ -243,23 +282,27 @@ class PointStore:
         kept, capacity = compaction
         count = len(kept)
         columns = self.columns
-        columns.keep(kept, capacity, in_place=not self._lent)
+        has_new_arrays = self._lent or capacity != columns.capacity
+        columns.keep(kept, capacity, in_place=not has_new_arrays)
         self._lent = False
         columns["state"][count:] = GONE
         self._tally[ROW_COUNT] = count
         self._tally[DEPARTURE_COUNT] = 0
-        self._wrap_columns()
-        index_all_rows(self.rows, self._index, self._queue)
+        if has_new_arrays:
+            self._wrap_columns()
+        self._indexed_rows = 0
+        self._queue.soonest.fill(np.inf)
+        schedule_rows(self.rows, self._queue, 0)
 
     def _wrap_columns(self) -> None:
         columns = self.columns
         capacity = columns.capacity
-        departures, scratch = np.empty((2, capacity), np.int32)
+        departures, scratch = np.empty((2, capacity + 1), np.int32)
         self.rows = Rows(
             columns["vectors"], columns["expires_at"], columns["state"], departures, scratch,
             self._tally,
         )  # fmt: skip
-        table = np.full(_bucket_count(capacity), NO_ROW, np.int32)
+        table = np.empty(_bucket_count(capacity), np.int32)  # it takes no memory until it is filled
         # Until an id has text, these zeros are never written, and so take no memory.
         ends = columns["text_ends"] if "text_ends" in columns else np.zeros(capacity, np.int64)
         ids = PackedIds(columns["keys"], columns["sent_as_text"], ends, self._id_text)
@@ -274,8 +317,9 @@ class PointStore:
         twin = copy.copy(self)
         twin.columns, _ = self.lend()
         twin.columns["state"] = state = self.rows.state.copy()
+        twin.columns.metric = self.metric.for_another_thread()
         twin._tally = tally = self._tally.copy()
-        departures, scratch = np.empty((2, len(state)), np.int32)
+        departures, scratch = np.empty((2, len(state) + 1), np.int32)
         twin.rows = self.rows._replace(
             state=state, departures=departures, scratch=scratch, tally=tally
         )
@@ -288,6 +332,7 @@ class PointStore:
     def _latest_rows(self, ids: Ints | list[Id]) -> Indices:
         """The latest row of each id, live or not, or `NO_ROW`."""
         found = np.empty(len(ids), np.int32)
+        self._fill_index()
         find_rows(self._index, self._packed(ids), found)
         return found
 
@@ -298,6 +343,8 @@ class PointStore:
         return rows
 
     def ids(self, rows: Indices | Ints) -> AnyArray:
+        if not self._id_bytes and self._tally.item(HIGHEST_KEY) < HASHED:  # all are integers
+            return self._index.ids.keys.take(rows)
         return unpack(self._index.ids, rows)
 
     def points(self, rows: Indices | Ints) -> list[Point]:
