@@ -20,7 +20,8 @@ from kcenter_service.owner.centers_topic import CentersTopic
 from kcenter_service.owner.ownership import Ownership
 from kcenter_service.owner.pipeline import Pipeline
 from kcenter_service.owner.recent import RecentAnswers
-from kcenter_service.owner.writes import Writes
+from kcenter_service.owner.small_writes import SmallWrites, is_small
+from kcenter_service.owner.writes import Applied, Writes
 from kcenter_service.peers import Peers
 from kcenter_service.proofs import Proofs
 from kcenter_service.router.router import Router
@@ -72,6 +73,7 @@ class Service:
         self._centers_topic = centers_topic
         self._memory = context.memory
         self._writes = Writes(pipeline, context, self._events_topic_ends)
+        self._small_writes = SmallWrites(self.check_here, self._write_checked)
         self._recent = RecentAnswers()
 
     # Where a stream is.
@@ -226,9 +228,15 @@ class Service:
         return dict(await _earliest_bad_event([check(*share) for share in events.by_stream()]))
 
     async def write_here(self, events: EventTable) -> dict[str, int]:
-        needed = await self.check_here(events)
+        if is_small(events):
+            return dict(await self._small_writes.write(events))
+        applied = await self._write_checked(events, await self.check_here(events))
+        return dict(applied.counts())
+
+    async def _write_checked(self, events: EventTable, needed: dict[str, int]) -> Applied:
         numbers = np.array([self._ownership.partition_of(name) for name in events.streams])
-        outcomes: Counter[str] = Counter()
+        outcomes = [np.empty(0, np.uint8)]
+        fault = None
         with self._memory.reserving(needed), self._recent.writing():
             for number in sorted(set(numbers.tolist())):
                 share = (
@@ -236,9 +244,11 @@ class Service:
                     if len(numbers) == 1
                     else events.take(numbers[events["stream"]] == number)
                 )
-                partition = self._ownership.partition(number)
-                outcomes += await self._writes.write(partition, share)
-        return dict(outcomes)
+                if share:
+                    applied = await self._writes.write(self._ownership.partition(number), share)
+                    outcomes.append(applied.outcomes)
+                    fault = fault or applied.fault
+        return Applied(np.concatenate(outcomes), fault)
 
     # Every replica.
 

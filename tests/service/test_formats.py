@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.harness import eventually, running_service
@@ -88,3 +89,17 @@ def test_version_2_of_records_and_the_setup_and_version_3_of_checkpoints(tmp_pat
         assert answer["travel"] == answer["centers"][0]["moved"] == 4
         assert [center["id"] for center in answer["fixed"]] == [10**30]  # from the log
         assert service.ok("GET", "vans")["bounds"] == [0, 0, 50, 50]
+
+
+@pytest.mark.parametrize("checkpoint", [True, False])
+@pytest.mark.parametrize(("release", "number"), [("0.4", float), ("0.5", np.float32)])
+def test_a_cosine_stream_keeps_the_precision_that_it_began_with(
+    tmp_path, release, number, checkpoint
+):
+    shutil.copytree(SAMPLES / f"cosine-{release}", tmp_path, dirs_exist_ok=True)
+    if not checkpoint:
+        shutil.rmtree(tmp_path / "checkpoints/embedded.streams/0")
+    with running_service(data_dir=tmp_path) as service:
+        service.publish("tickets", {"id": 2, "coords": [2.1] + [1] * 31, "ttl": 600})
+        firsts = {id: point["coords"][0] for id, point in service.members("tickets").items()}
+    assert firsts == {id: float(number(id + 0.1)) for id in range(3)}

@@ -16,7 +16,17 @@ from kcenter_service.config.stream import StreamSettings
 _RULE = re.compile(r"\s*([^=!<>]+?)\s*(!=|==?)\s*(['\"]?)(.*?)\3\s*")
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 # In a full stream, whose state is just its points.
-_TUNABLE = {"k", "epsilon", "outliers", "placement", "slack", "sites", "fixed", "publish"}
+_TUNABLE = {
+    "k",
+    "epsilon",
+    "outliers",
+    "placement",
+    "slack",
+    "sites",
+    "fixed",
+    "publish",
+    "precision",
+}
 
 Path = tuple[str, ...]
 KeyFormat = Literal["auto", "text", "int", "long", "registry"]

@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from kcenter.metrics import MetricName
+from kcenter.metrics import LEAST_FLOAT32_DIMENSION, MetricName
 from kcenter_service.config.bounds import as_numbers, check_bounds
 from kcenter_service.config.durations import duration
 from kcenter_service.config.flags import Flag
@@ -25,6 +25,7 @@ MAX_OUTLIERS = 1_000
 MAX_SLACK = 10
 _DEFAULT_EPSILON = {"full": 0.1, "compact": 1.0}
 _LEAST_COMPACT_EPSILON = 0.1
+_FLOAT32_ANGLE = 1.2e-7  # rounding two vectors to float32 changes their angle by less
 
 TimeUnit = Literal["s", "ms", "us", "ns"]
 Placement = Literal["points", "anywhere", "sites"]
@@ -86,6 +87,10 @@ class StreamSettings(BaseModel):
     dimension: int | None = Field(
         None, ge=1, le=MAX_DIMENSION, description="Null lets the first point decide."
     )
+    precision: Annotated[
+        Literal["auto", "float32", "float64"],
+        Flag("`float32` rounds embeddings, to hold them in less memory; `auto` does for `cosine`."),
+    ] = "auto"
     clock: Annotated[
         Literal["wall", "event"], Flag("`event` follows the largest timestamp, for replays.")
     ] = "wall"
@@ -136,6 +141,22 @@ class StreamSettings(BaseModel):
         if self.slack and self.placement == "points" and "placement" in self.model_fields_set:
             raise ValueError("slack needs placement anywhere, or sites")
         return self
+
+    @classmethod
+    def stored(cls, settings: dict[str, Any]) -> Self:
+        """From a log or a checkpoint. Streams from before there was a `precision` round nothing."""
+        return cls.model_validate({"precision": "float64"} | settings)
+
+    @property
+    def rounds_to_float32(self) -> bool:
+        is_embedding = self.mode == "full" and (self.dimension or 0) >= LEAST_FLOAT32_DIMENSION
+        by_default = self.precision == "auto" and self.metric == "cosine"
+        return is_embedding and (by_default or self.precision == "float32")
+
+    @property
+    def rounding_error(self) -> float:
+        """Widened by this much, the bounds for rounded points hold for those that were sent."""
+        return _FLOAT32_ANGLE if self.rounds_to_float32 and self.metric == "cosine" else 0.0
 
     @property
     def shape(self) -> Shape | None:

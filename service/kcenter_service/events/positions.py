@@ -1,10 +1,9 @@
 """Reads the positions of events, and lets a stream's first points decide its metric."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import ValidationError
 
-from kcenter.arrays import Floats, Mask
+from kcenter.arrays import Coords, Floats, Ints, Mask
 from kcenter.metrics import MetricName, position_faults
 from kcenter_service.config.limits import MAX_DIMENSION
 from kcenter_service.config.stream import StreamSettings, explain
@@ -20,6 +19,21 @@ def rows_at_a_time(dimension: int | None) -> int:
     return _SLICE_NUMBERS // (dimension or 1)
 
 
+def _copy_coords(numbers: Coords, starts: Ints, rows: Mask, points: Floats) -> None:
+    """Into some rows of the points, from where each event's numbers start."""
+    count = np.count_nonzero(rows)
+    if not count:
+        return
+    dimension = points.shape[1]
+    shape = len(numbers) - dimension + 1, dimension
+    # Row i of this view is the numbers from i on. `sliding_window_view` is slow to make it.
+    windows = np.ndarray(shape, numbers.dtype, numbers, strides=2 * numbers.strides)
+    if count == len(points):
+        points[:] = windows[starts]
+    else:
+        points[rows] = windows[starts[rows]]
+
+
 def read_positions(
     events: EventTable, inserts: Mask, metric: MetricName, dimension: int, faults: Faults
 ) -> Floats:
@@ -30,12 +44,10 @@ def read_positions(
         lengths = events["coords_length"]
         listed = inserts & (lengths >= 0)
         fitting = inserts & (lengths == dimension)
-        for length in np.unique(lengths[listed & ~fitting]).tolist():
+        for length in sorted(set(lengths[listed & ~fitting].tolist())):
             reason = f"has {length} numbers; the stream has {dimension}"
             faults.add_where(listed & (lengths == length), "coords", reason)
-        if fitting.any():
-            starts = events["coords_start"][fitting]
-            points[fitting] = sliding_window_view(events.coords, dimension)[starts]
+        _copy_coords(events.coords, events["coords_start"], fitting, points)
     if "lon" in events or "lat" in events:
         has_lon = inserts & ~np.isnan(events["lon"])
         has_lat = inserts & ~np.isnan(events["lat"])

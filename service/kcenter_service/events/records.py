@@ -14,8 +14,8 @@ from kcenter_service.log.base import Digest, LogBroken, Outgoing, Record
 from kcenter_service.packing import pack, unpack
 
 FORMAT_HEADER = "kcenter-format"
-FORMAT_VERSION = b"2"
-_READABLE_VERSIONS = (b"1", FORMAT_VERSION)  # 2 only adds fields and settings
+FORMAT_VERSION = b"3"
+_READABLE_VERSIONS = (b"1", b"2", FORMAT_VERSION)  # each only adds fields, settings and types
 
 StreamName = Annotated[str, msgspec.Meta(pattern=rf"^{STREAM_NAME_PATTERN}\Z")]
 PartitionNumber = Annotated[int, msgspec.Meta(ge=0, lt=1 << 19)]

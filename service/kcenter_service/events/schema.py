@@ -60,7 +60,7 @@ class Faults(dict[int, Fault]):
         self.setdefault(index, Fault(field, reason))
 
     def add_where(self, events: Mask, field: str, reason: str) -> None:
-        if events.any():
+        if np.count_nonzero(events):  # for a small batch, this is much quicker than `any`
             fault = Fault(field, reason)
             for index in np.flatnonzero(events).tolist():
                 self.setdefault(index, fault)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from kcenter.arrays import AnyArray, Floats, Ints, Mask
+from kcenter.arrays import AnyArray, Coords, Floats, Ints, Mask
 from kcenter.partitioned import Op
 from kcenter_service.config.limits import DEFAULT_STREAM, is_stream_name
 from kcenter_service.config.stream import StreamSettings
@@ -83,7 +83,7 @@ class EventTable(msgspec.Struct):
     length: int
     columns: Arrays
     streams: list[str]
-    coords: np.ndarray  # of all events, end to end
+    coords: np.ndarray  # of all events, end to end; float32 if they came so
 
     @classmethod
     def blank(cls, length: int, stream: str = DEFAULT_STREAM) -> "EventTable":
@@ -108,7 +108,11 @@ class EventTable(msgspec.Struct):
     @property
     def nbytes(self) -> int:
         """About what its own events take, with their payloads."""
-        coords = 8 * int(self["coords_length"].clip(0).sum()) if len(self.coords) else 0
+        coords = (
+            self.coords.itemsize * int(self["coords_length"].clip(0).sum())
+            if len(self.coords)
+            else 0
+        )
         return sum(column.nbytes for column in self.columns.values()) + coords + self.object_bytes
 
     @property
@@ -138,7 +142,9 @@ class EventTable(msgspec.Struct):
     def concat(cls, tables: Sequence["EventTable"]) -> "EventTable":
         if len(tables) == 1:
             return tables[0]
-        coords = np.concatenate([table.coords for table in tables])
+        # Empty ones are left out, since they would turn float32 into float64.
+        numbers = [table.coords for table in tables if len(table.coords)]
+        coords = np.concatenate(numbers) if numbers else np.empty(0)
         joined = cls(sum(map(len, tables)), {}, [], coords)
         names = {name for table in tables for name in table.columns}
         for name in names - {"stream", "coords_start"}:
@@ -198,9 +204,10 @@ class EventTable(msgspec.Struct):
         """Without the coordinates and stream names of events that it does not have."""
         table = self.take(slice(None))
         if "stream" in self:
-            used, codes = np.unique(self["stream"], return_inverse=True)
+            is_used = np.bincount(self["stream"]) > 0
+            used = np.flatnonzero(is_used)
             table.streams = [self.streams[code] for code in used.tolist()] or [DEFAULT_STREAM]
-            table["stream"] = codes.astype(np.int32)
+            table["stream"] = (is_used.cumsum(dtype=np.int32) - 1).take(self["stream"])
         lengths = self["coords_length"].clip(0) if len(self.coords) else np.zeros(0, np.int32)
         if (total := lengths.sum()) < len(self.coords):
             starts = lengths.cumsum() - lengths
@@ -219,7 +226,7 @@ class EventTable(msgspec.Struct):
                 raise ValueError(f"the column {name[:60]} is malformed")
         if not self.streams or not all(map(is_stream_name, self.streams)):
             raise ValueError("it names no stream, or one that cannot exist")
-        if self.coords.dtype != np.float64 or self.coords.ndim != 1:
+        if self.coords.dtype not in (np.float32, np.float64) or self.coords.ndim != 1:
             raise ValueError("its coordinates are malformed")
         limits = {"op": len(OPS), "stream": len(self.streams), "coords_start": len(self.coords) + 1}
         for name in limits.keys() & self.columns.keys():
@@ -248,7 +255,7 @@ class EventTable(msgspec.Struct):
                 return
         self[name] = object_array(labels)
 
-    def set_coords(self, lengths: Ints, numbers: Floats) -> None:
+    def set_coords(self, lengths: Ints, numbers: Coords) -> None:
         """A length is -1 where an event has none."""
         self.coords = numbers
         self["coords_start"] = lengths.clip(0).cumsum() - lengths.clip(0)
@@ -303,7 +310,8 @@ class EventTable(msgspec.Struct):
                 table[name] = np.fromiter(numbers, np.float64, len(numbers))
         _read_embeddings(events, faults)
         if _any_given(coords := [event.coords for event in events]):
-            lengths = np.array([-1 if numbers is None else len(numbers) for numbers in coords])
+            counts = [-1 if numbers is None else len(numbers) for numbers in coords]
+            lengths = np.fromiter(counts, np.int64, len(counts))
             flat = np.fromiter(chain.from_iterable(filter(None, coords)), np.float64)
             table.set_coords(lengths, flat)
         if _any_given(timestamps := [event.timestamp for event in events]):

@@ -137,7 +137,9 @@ def _set_column(events: EventTable, name: str, column: Column, faults: Faults) -
             _set_times(events, name, column, faults)
         case "coords":
             lengths = pc.list_value_length(column).fill_null(-1).to_numpy().astype(np.int64)
-            events.set_coords(lengths, _floats(pc.list_flatten(column)))
+            numbers: Any = pc.list_flatten(column)
+            is_float32 = _types.is_float32(numbers.type)
+            events.set_coords(lengths, numbers.to_numpy() if is_float32 else _floats(numbers))
         case _:
             events[name] = _floats(column)
 

@@ -138,7 +138,7 @@ async def get_centers(
         answer, catching_up = await service.answer(name)
     body = answer.describe(catching_up)
     if certificate:
-        body.certificate = Witnesses.of(answer.solution.certificate, answer.settings.k)
+        body.certificate = Witnesses.of(answer.solution.certificate, answer.settings)
     if format == "geojson":
         geojson = _as_geojson(body, answer.settings)
         return json_response(geojson, media_type="application/geo+json")

@@ -2,11 +2,10 @@
 
 import asyncio
 from collections import Counter
-from typing import Annotated
 
 import msgspec
 import numpy as np
-from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic import Field
 from starlette.convertors import PathConvertor, register_url_convertor
 
@@ -18,6 +17,7 @@ from kcenter_service.events.table import EventTable
 from kcenter_service.formats.decoder import decode_body, is_arrow
 from kcenter_service.http.coords import WithCoords
 from kcenter_service.http.intake import intake_of
+from kcenter_service.http.parameters import RareOptions
 from kcenter_service.http.uploads import FILE_TYPES, FileColumns
 from kcenter_service.http.wiring import StreamName, TheService, content, json_response
 from kcenter_service.owner.writes import RejectedEvents
@@ -25,7 +25,7 @@ from kcenter_service.service import Service
 from kcenter_service.streams.answers import LivePoint, live_point
 from kcenter_service.streams.stream import Stream
 
-_SMALL_BODY_BYTES = 100_000  # too small to be worth another thread
+_SMALL_BODY_BYTES = 400_000  # a few milliseconds: too small to be worth another thread
 
 
 class _AnyText(PathConvertor):
@@ -70,6 +70,9 @@ class WriteOptions(FileColumns):
     )
 
 
+_OPTIONS = RareOptions(WriteOptions)
+
+
 async def _publish_the_rest(
     service: Service, events: EventTable, may_skip_all: bool
 ) -> tuple[Counter[str], int]:
@@ -107,17 +110,17 @@ def _read_file(body: bytes, stream: str, columns: FileColumns) -> tuple[EventTab
     return events, np.concatenate(rows), file.skipped.count
 
 
-@router.post("", responses={200: content(Accepted)}, openapi_extra={"requestBody": _EVENTS_BODY})
-async def post_points(
-    name: StreamName,
-    request: Request,
-    service: TheService,
-    columns: Annotated[WriteOptions, Query()],
-) -> Response:
+@router.post(
+    "",
+    responses={200: content(Accepted)},
+    openapi_extra={"requestBody": _EVENTS_BODY, "parameters": _OPTIONS.described},
+)
+async def post_points(name: StreamName, request: Request, service: TheService) -> Response:
     """Write one event, an array, JSON Lines, Arrow or a file. Answers once durable and visible.
 
     One bad event fails the whole request, and nothing is written, unless it is to be skipped.
     """
+    columns = _OPTIONS.of(request)
     async with intake_of(request).body(request) as body:
         if not body or body.isspace():
             raise HTTPException(422, "the body is empty; send an event, or an array of them")

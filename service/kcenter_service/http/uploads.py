@@ -35,7 +35,8 @@ class FileColumns(ColumnChoice):
     def is_file(self, request: Request, body: bytes) -> bool:
         typed = request.headers.get("content-type", "").lower().startswith(FILE_TYPES)
         packed_table = request.state.gz_file and not _JSON.match(body) and not is_arrow(body)
-        has_options = any(self.split_at_commas().model_dump(include=_FILE_OPTIONS).values())
+        given = self.model_fields_set & _FILE_OPTIONS
+        has_options = bool(given) and any(self.split_at_commas().model_dump(include=given).values())
         return typed or packed_table or has_options or body.startswith(_SIGNATURES)
 
     @contextlib.contextmanager

@@ -8,8 +8,11 @@ import asyncio
 import secrets
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from kcenter.arrays import Codes
 from kcenter.partitioned import DIRECT, Op
 from kcenter_service.errors import Backlog, BadEvent, Conflict, NotFound, NotReady
 from kcenter_service.events.places import BadPlaces, PlaceChanges, changed
@@ -22,7 +25,7 @@ from kcenter_service.owner.pipeline import Pipeline, WriteResults
 from kcenter_service.streams.partition import Partition
 from kcenter_service.streams.placing import check_in_bounds
 from kcenter_service.streams.stream import Stream
-from kcenter_service.streams.stream_set import Context, StreamSet
+from kcenter_service.streams.stream_set import Context, StreamSet, tally
 from kcenter_service.waiting import wait_for_event
 
 MAX_LAG_RECORDS = 100_000
@@ -37,6 +40,23 @@ class RejectedEvents(BadEvent):
     def __init__(self, rows: list[int], first: Fault) -> None:
         super().__init__(rows[0], *first)
         self.rows = rows
+
+
+class Applied(NamedTuple):
+    """What became of the events of a write. Those of one stream are in their order."""
+
+    outcomes: Codes
+    fault: str | None  # of the first that was rejected after all
+
+    def counts(self, rows: slice = slice(None)) -> Counter[str]:
+        """How many had each outcome. Raises if any was rejected."""
+        counts = Counter(tally(self.outcomes[rows]))
+        if counts["rejected"]:
+            raise Conflict(
+                f"the stream changed while this request was written, and {counts['rejected']} of "
+                f"its events were rejected ({self.fault}); any others were applied"
+            )
+        return counts
 
 
 class Writes:
@@ -92,19 +112,15 @@ class Writes:
 
         return await self._pipeline.on_stream(partition, name, check)
 
-    async def write(self, partition: Partition, events: EventTable) -> Counter[str]:
-        """Events that have been checked. Returns how many had each outcome."""
+    async def write(self, partition: Partition, events: EventTable) -> Applied:
+        """Events that have been checked."""
         request = secrets.token_hex(8)
         with self._pipeline.awaiting(request) as results:
             await self._append_events(partition.number, request, events)
             await self._until_applied(partition, results, len(events), events.streams)
-        outcomes = sum((Counter(result.outcomes) for result in results.values()), Counter())
-        if fault := next(filter(None, (result.fault for result in results.values())), None):
-            raise Conflict(
-                f"the stream changed while this request was written, and {outcomes['rejected']} of "
-                f"its events were rejected ({fault}); any others were applied"
-            )
-        return outcomes
+        in_order = [results[key] for key in sorted(results)]
+        fault = next(filter(None, (result.fault for result in in_order)), None)
+        return Applied(np.concatenate([result.by_event for result in in_order]), fault)
 
     async def _append_events(self, number: int, request: str, events: EventTable) -> None:
         while events:

@@ -18,8 +18,8 @@ from kcenter_service.streams.rejections import Rejection
 from kcenter_service.streams.stream import Stream, StreamSnapshot
 from kcenter_service.streams.stream_set import Context
 
-FORMAT_VERSION = 3
-_READABLE_VERSIONS = (2, FORMAT_VERSION)  # 3 only adds fields and settings
+FORMAT_VERSION = 4
+_READABLE_VERSIONS = (2, 3, FORMAT_VERSION)  # each only adds fields, settings and types
 _SIGNATURE = b"kcenter checkpoint\n"
 _HEADER_BYTES = len(_SIGNATURE) + 8  # then the version and the checksum, four bytes each
 

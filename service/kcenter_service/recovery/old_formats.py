@@ -149,7 +149,7 @@ class OldPartition:
         self.parts: dict[str, Part] = {}
         self.rejections: defaultdict[str, list[Rejection]] = defaultdict(list)
         self._source = source_of(number)
-        self._defaults = StreamSettings.model_validate(setup.defaults)
+        self._defaults = StreamSettings.stored(setup.defaults | {"precision": "float64"})
         self._max_streams: int | None = None
         self._time = 0.0  # it has no more records to come from before this
 
@@ -176,7 +176,7 @@ class OldPartition:
         self.last_record = saved.last_record
         self._time = saved.settled or 0.0
         if saved.defaults is not None:
-            self._defaults = StreamSettings.model_validate(saved.defaults)
+            self._defaults = StreamSettings.stored(saved.defaults)
             self._max_streams = saved.max_streams
         for rejection in saved.rejections:
             self.rejections[rejection.stream].append(rejection)
@@ -204,7 +204,7 @@ class OldPartition:
     def apply_control(self, control: Control) -> None:
         name = control.stream
         if control.op == "defaults":
-            self._defaults = StreamSettings.model_validate(control.settings)
+            self._defaults = StreamSettings.stored(control.settings)
             self._max_streams = control.max_streams
         elif control.op == "delete":
             self.parts.pop(name, None)

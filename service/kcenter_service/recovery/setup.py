@@ -20,8 +20,8 @@ from kcenter_service.log.base import LogBroken, StreamLog
 from kcenter_service.recovery.bound_places import places_of
 from kcenter_service.storage import Storage
 
-FORMAT_VERSION = 2
-_READABLE_VERSIONS = (1, FORMAT_VERSION)  # 2 only adds fields and settings
+FORMAT_VERSION = 3
+_READABLE_VERSIONS = (1, 2, FORMAT_VERSION)  # each only adds fields and settings
 _EVENTS_GENERATION = "events"  # the events topic has no bindings, and so only this one
 
 

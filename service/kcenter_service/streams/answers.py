@@ -1,6 +1,7 @@
 """A stream's answer, and the form in which clients get it."""
 
 import math
+from itertools import repeat
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -68,13 +69,15 @@ class Witnesses(msgspec.Struct, omit_defaults=True):
     coords: list[list[float]] | None = None  # in a stream's answer, whose points may soon be gone
 
     @classmethod
-    def of(cls, certificate: Certificate | None, k: int) -> "Witnesses":
+    def of(cls, certificate: Certificate | None, settings: StreamSettings) -> "Witnesses":
         """From a stream's certificate."""
+        k = settings.k
         if certificate is None or certificate.coords is None:
             return cls([], [], 0.0, k, [])
         ids = certificate.witnesses.tolist()
         weights = certificate.weights.tolist()
-        return cls(ids, weights, certificate.radius, k, certificate.coords.tolist())
+        radius = max(0.0, certificate.radius - settings.rounding_error)
+        return cls(ids, weights, radius, k, certificate.coords.tolist())
 
 
 class Centers(msgspec.Struct, omit_defaults=True):
@@ -119,13 +122,14 @@ class Answer(NamedTuple):
         if solution.worst_id is not None and solution.worst_point is not None:
             worst = Place(solution.worst_id, solution.worst_point.tolist())
         outliers = map(Place, solution.outlier_ids.tolist(), solution.outlier_points.tolist())
+        error = self.settings.rounding_error if solution.radius else 0.0
         return Centers(
-            centers=[center_in(solution, row, self.travel) for row in range(len(solution.ids))],
+            centers=centers_in(solution, slice(None), self.travel),
             fixed=_fixed_centers(solution),
             placement=self.settings.placement,
             travel=None if self.travel is None else self.travel.total,
-            radius=solution.radius,
-            lower_bound=solution.lower_bound,
+            radius=solution.radius + error,
+            lower_bound=max(0.0, solution.lower_bound - error),
             worst_served=worst,
             outliers=list(outliers),
             live_points=self.live_points,
@@ -150,16 +154,24 @@ def _fixed_centers(solution: Solution) -> list[FixedCenter]:
     return list(map(FixedCenter, *columns, map(as_sent, fixed.payloads)))
 
 
-def center_in(solution: Solution, row: int, travel: Travel | None) -> Center:
-    return Center(
-        slot=solution.slots.item(row),
-        id=solution.ids.item(row),
-        coords=solution.centers[row].tolist(),
-        expires_at=_expiry(solution.expires_at.item(row)),
-        size=None if solution.sizes is None else solution.sizes.item(row),
-        payload=as_sent(solution.payloads[row]),
-        moved=None if travel is None else travel.last_moves.item(row),
+def centers_in(solution: Solution, rows: slice, travel: Travel | None) -> list[Center]:
+    unknown = repeat(None)
+    return list(
+        map(
+            Center,
+            solution.slots[rows].tolist(),
+            solution.ids[rows].tolist(),
+            solution.centers[rows].tolist(),
+            map(_expiry, solution.expires_at[rows].tolist()),
+            unknown if solution.sizes is None else solution.sizes[rows].tolist(),
+            map(as_sent, solution.payloads[rows]),
+            unknown if travel is None else travel.last_moves[rows].tolist(),
+        )
     )
+
+
+def center_in(solution: Solution, row: int, travel: Travel | None) -> Center:
+    return centers_in(solution, slice(row, row + 1), travel)[0]
 
 
 def live_point(point: Point, distance: float | None = None) -> LivePoint:

@@ -89,13 +89,12 @@ class Feed:
         self._restored = None
         old_rows = {slot: row for row, slot in enumerate(old.slots.tolist())}
         changed: list[tuple[int, str, int | None, int | None]] = []  # with the old and new rows
+        old_places = _places(old)
+        places = _places(solution)
         for row, slot in enumerate(solution.slots.tolist()):
             if (was := old_rows.pop(slot, None)) is None:
                 changed.append((slot, "opened", None, row))
-            elif (
-                str(old.ids.item(was)) != str(solution.ids.item(row))
-                or old.centers[was].tobytes() != solution.centers[row].tobytes()
-            ):
+            elif old_places[was] != places[row]:
                 changed.append((slot, _why_replaced(old, was, solution, row), was, row))
         for slot, was in old_rows.items():
             gone = "site_closed" if old.placement == solution.placement == "sites" else "removed"
@@ -128,6 +127,12 @@ class Feed:
         if not 0 <= count <= len(self._changes):
             return None
         return self._changes[len(self._changes) - count :]
+
+
+def _places(solution: Solution) -> list[tuple[str, bytes]]:
+    """Each centre's id and coordinates, in a form that is quick to compare."""
+    places = zip(solution.ids.tolist(), solution.centers, strict=True)
+    return [(str(id), coords.tobytes()) for id, coords in places]
 
 
 def _why_replaced(old: Solution, old_row: int, new: Solution, row: int) -> str:

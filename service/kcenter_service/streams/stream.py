@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from kcenter import Certificate, Solution
-from kcenter.arrays import AnyArray, Codes
+from kcenter.arrays import AnyArray, Codes, Coords, Floats
 from kcenter.partitioned import (
     DIRECT,
     Changes,
@@ -141,7 +141,7 @@ class Stream:
         changes = Changes(
             ops=events["op"],
             ids=_with_default_ids(valid.ids, events),
-            points=points,
+            points=self._as_held(model, points),
             expires_at=valid.expires_at,
             timestamps=valid.timestamps,
             written_at=written_at,
@@ -164,6 +164,11 @@ class Stream:
         expired = inserts & (valid.expires_at <= now) & (outcomes != Outcome.STALE.value)
         outcomes[expired] = EXPIRED_ON_ARRIVAL
         return outcomes
+
+    def _as_held(self, model: PartitionedModel, points: Floats) -> Coords:
+        if self.settings.rounds_to_float32 and isinstance(model, PartitionedKCenter):
+            return model.as_float32(points)
+        return points
 
     def _new_model(self) -> PartitionedModel:
         """Until the shape is known, one that only remembers deletes and renewals."""
@@ -194,7 +199,8 @@ class Stream:
         self._model = self._new_model() if saved or self.places else None
         if self._model is not None and saved:
             dimension = settings.shape.dimension if settings.shape else 1
-            self._model.restore(saved | {"coords": np.ones((len(saved["coords"]), dimension))})
+            stand_ins = np.ones((len(saved["coords"]), dimension))
+            self._model.restore(saved | {"coords": self._as_held(self._model, stand_ins)})
 
     # Settings.
 
@@ -446,7 +452,7 @@ class Stream:
     @classmethod
     def restored(cls, name: str, snapshot: StreamSnapshot) -> "Stream":
         """Raises ValueError if the snapshot is malformed."""
-        stream = cls(name, StreamSettings.model_validate(snapshot.settings), snapshot.generation)
+        stream = cls(name, StreamSettings.stored(snapshot.settings), snapshot.generation)
         stream.feed = Feed(snapshot.slot_centers)
         stream.feed.travel.check(stream.settings.dimension)
         stream._inferred = [name for name in _INFERABLE if name in snapshot.inferred]

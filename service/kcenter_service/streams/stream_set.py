@@ -26,6 +26,7 @@ from kcenter_service.streams.stream import OUTCOMES, REJECTED, Present, Stream
 
 _MANY_STREAMS = 250
 _TINY_POINTS = 16
+_NO_EVENTS = np.empty(0, np.uint8)
 
 Result = TypeVar("Result")
 
@@ -46,6 +47,7 @@ class WriteResult(NamedTuple):
     stream: str
     outcomes: dict[str, int]
     fault: str | None = None
+    by_event: Codes = _NO_EVENTS  # each outcome, as an index into `OUTCOMES`
 
 
 Outbox = deque[WriteResult | RejectedEvents]
@@ -82,7 +84,7 @@ class StreamSet(ABC):
         setup = (cursor or self.cursor).setup
         if (bound := setup.binding_of(name)) is not None:
             return _bound_stream(name, bound)
-        return Stream(name, StreamSettings.model_validate(setup.defaults))
+        return Stream(name, StreamSettings.stored(setup.defaults))
 
     def names(self) -> Iterable[str]:
         return self.streams
@@ -228,7 +230,7 @@ class StreamSet(ABC):
             self.add(stream)
 
         metrics = stream.metrics or self._context.metrics.of_unknown_streams
-        metrics.applied(_tally(outcomes), faults.values(), time.perf_counter() - started)
+        metrics.applied(tally(outcomes), faults.values(), time.perf_counter() - started)
         if faults:
             rejected = RejectedEvents.of(name, arrivals.topic, events, faults)
             self.rejections.add(name, list(rejected.listed.values()))
@@ -236,7 +238,9 @@ class StreamSet(ABC):
         for offset, request in arrivals.requests.items():
             start, stop = events["log_offset"].searchsorted([offset, offset + 1]).tolist()
             fault = next((str(faults[i]) for i in faults if start <= i < stop), None)
-            self._report(WriteResult(request, offset, name, _tally(outcomes[start:stop]), fault))
+            own_outcomes = outcomes[start:stop]
+            counts = tally(own_outcomes)
+            self._report(WriteResult(request, offset, name, counts, fault, own_outcomes))
 
     def _refusal(self, stream: Stream, topic: str | None, setup: Setup) -> Fault | None:
         """Why a stream takes none of the events from a topic, or from a request."""
@@ -331,7 +335,7 @@ class StreamSet(ABC):
 
 
 def _bound_stream(name: str, bound: BoundStream) -> Stream:
-    stream = Stream(name, StreamSettings.model_validate(bound.settings), bound.generation)
+    stream = Stream(name, StreamSettings.stored(bound.settings), bound.generation)
     if bound.places:
         stream.configure({}, bound.places)
     return stream
@@ -356,6 +360,6 @@ def _explained(error: ValidationError | Conflict) -> str:
     return explain(error) if isinstance(error, ValidationError) else str(error)
 
 
-def _tally(outcomes: Codes) -> dict[str, int]:
+def tally(outcomes: Codes) -> dict[str, int]:
     counts = zip(OUTCOMES, np.bincount(outcomes).tolist(), strict=False)
     return {outcome: count for outcome, count in counts if count}

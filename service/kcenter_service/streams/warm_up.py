@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from kcenter import DynamicKCenter
 from kcenter.compiled import on_first_compilation
+from kcenter.metrics import LEAST_FLOAT32_DIMENSION
 from kcenter_service.config.stream import StreamSettings
 from kcenter_service.events.places import PlaceList, StreamPlaces
 from kcenter_service.events.schema import Event
@@ -26,6 +28,7 @@ def warm_up() -> None:
         _question(_run({}, {}))
         _question(_run({"placement": "anywhere"}, {"fixed": depot}))
         _question(_run({}, {"sites": places}))
+        _hold_embeddings()
 
 
 def _run(settings: dict[str, Any], places: StreamPlaces) -> Stream:
@@ -41,6 +44,11 @@ def _run(settings: dict[str, Any], places: StreamPlaces) -> Stream:
         stream.answer()
     Stream.restored("copy", stream.freeze()())
     return stream
+
+
+def _hold_embeddings() -> None:
+    embeddings = np.eye(LEAST_FLOAT32_DIMENSION, dtype=np.float32)
+    DynamicKCenter(k=2, metric="cosine").insert(embeddings, np.inf)
 
 
 def _question(stream: Stream) -> None:
