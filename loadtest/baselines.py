@@ -1,8 +1,7 @@
-"""What a user would otherwise do: keep the live points and recompute for every answer."""
+"""Farthest-first as other libraries offer it, and ways to measure speed and radius."""
 
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
 
 import fpsample
 import numpy as np
@@ -42,11 +41,6 @@ def live_sets(workload: Workload) -> Iterator[tuple[Floats, Ints]]:
         yield live, ids
 
 
-def recompute(workload: Workload, k: int, solver: Solver) -> None:
-    for live, ids in live_sets(workload):
-        ids[solver(live, k)]
-
-
 def rate(job: Callable[[], object], count: int, repeats: int = 3) -> float:
     """Items per CPU-second, in the best of several runs."""
     seconds = []
@@ -55,16 +49,6 @@ def rate(job: Callable[[], object], count: int, repeats: int = 3) -> float:
         job()
         seconds.append(time.process_time() - started)
     return count / min(seconds)
-
-
-def recompute_rates(workload: Workload, k: int) -> tuple[float, float]:
-    """Points per CPU-second with SciPy, and with fpsample at its best tree height."""
-    count = len(workload.points)
-    with_scipy = rate(partial(recompute, workload, k, scipy_farthest_first), count)
-    if workload.points.shape[1] > 8:  # fpsample's bucket method stops there
-        return with_scipy, 0.0
-    solvers = [partial(fpsample_bucket, height=height) for height in (1, 3, 5, 7)]
-    return with_scipy, max(rate(partial(recompute, workload, k, s), count, 2) for s in solvers)
 
 
 def true_radius(vectors: Floats, centers: Floats, outliers: int = 0) -> float:

@@ -1,4 +1,4 @@
-"""`DynamicKCenter` against recomputing in the steady state of every case, on one core.
+"""`DynamicKCenter` against its rivals in the steady state of every case, on one core.
 
 `python -m loadtest.matrix [NUMBER…]` runs some of the cases.
 """
@@ -6,23 +6,24 @@
 import sys
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-import fpsample
 import numpy as np
 from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
 from kcenter import DynamicKCenter
-from loadtest.baselines import Solver, fpsample_bucket, scipy_farthest_first
-from loadtest.cases import BATCH, CASES, Arrivals, Case
+from loadtest.cases import BATCH, CASES, EMBEDDING_DIMENSION, Arrivals, Case
 from loadtest.report import row, table
+from loadtest.rivals import LazyRecomputing, Recomputing, RecomputingEmbeddings, Rival, solvers
 
-_BASELINE_S = 1.0
-_MOST_S = 15.0
+_TRIAL_S = 0.3  # to find a rival's fastest way
+_RIVAL_S = 4.0
+_MOST_ANSWERS = 5_000
 
 
 class Measured(NamedTuple):
@@ -33,7 +34,7 @@ class Measured(NamedTuple):
 
 def ours(case: Case) -> Measured:
     """Over twice as many arrivals as there are live points, so that all upkeep is paid for."""
-    model, seconds, sizes = DynamicKCenter(case.k), [], []
+    model, seconds, sizes = DynamicKCenter(case.k, metric=case.metric), [], []
 
     def step(arrivals: Arrivals) -> float:
         points, expiries, ids, now = arrivals
@@ -46,37 +47,57 @@ def ours(case: Case) -> Measured:
         return time.process_time() - started
 
     step(case.start())
-    for arrivals in islice(case.arrivals(), max(300, 2 * case.live // BATCH)):
+    for arrivals in islice(case.arrivals(), _answer_count(case)):
         seconds.append(step(arrivals))
         sizes.append(model.stats().state_bytes / len(model))
-        if len(seconds) >= 2 * case.live // BATCH and sum(seconds) > _MOST_S:
-            break
-    return Measured(BATCH / np.mean(seconds), 1000 * max(seconds), max(sizes))
+    return Measured(case.per_answer / np.mean(seconds), 1000 * max(seconds), max(sizes))
 
 
-def recomputing(case: Case, solver: Solver) -> float:
-    """Each answer costs it about the same, so a second's worth is enough."""
-    points, expiries, ids, _ = case.start()
-    seconds = []
-    for arrivals in case.arrivals():
+def _answer_count(case: Case) -> int:
+    arrivals = max(300_000, 2 * case.live, 20 * case.per_answer)
+    return min(_MOST_ANSWERS, arrivals // case.per_answer)
+
+
+def rival_rate(case: Case, rival: Rival, most_seconds: float) -> float:
+    """It has no ids, so it gets only new points."""
+    case = case._replace(twist="bursts" if case.twist == "bursts" else "")
+    points, expiries, _, now = case.start()
+    rival.insert(points, expiries)
+    rival.solution(now)
+    seconds = 0.0
+    count = 0
+    for points, expiries, _, now in islice(case.arrivals(), _answer_count(case)):
         started = time.process_time()
-        if case.twist == "half are moves":
-            expiries[np.isin(ids, arrivals.ids)] = 0
-        expiries = np.concatenate((expiries, arrivals.expires_at))
-        keep = np.flatnonzero(expiries > arrivals.now)
-        points = np.concatenate((points, arrivals.points)).take(keep, axis=0)
-        ids, expiries = np.concatenate((ids, arrivals.ids)).take(keep), expiries.take(keep)
-        ids[solver(points, min(case.k, len(points)))]
-        seconds.append(time.process_time() - started)
-        if sum(seconds) > _BASELINE_S or len(seconds) == 300:
+        rival.insert(points, expiries)
+        rival.solution(now)
+        seconds += time.process_time() - started
+        count += len(points)
+        if seconds > most_seconds:
             break
-    return BATCH / np.mean(seconds)
+    return count / seconds
 
 
-def with_fpsample(case: Case) -> float:
-    if case.dimension > 8:  # its bucket method stops there
-        return recomputing(case, partial(fpsample.fps_sampling, start_idx=0))
-    return max(recomputing(case, partial(fpsample_bucket, height=h)) for h in (1, 3, 5, 7))
+def fastest_recomputing(case: Case) -> Callable[[], Recomputing | RecomputingEmbeddings]:
+    if case.metric == "cosine":
+        return partial(RecomputingEmbeddings, case.k)
+    ways = [partial(Recomputing, case.k, solver) for solver in solvers(case.dimension)]
+    return max(ways, key=lambda make: rival_rate(case, make(), _TRIAL_S))
+
+
+def fixed_cost() -> None:
+    """An insert of one point, an advance and an answer, with 100 live."""
+    count = 20_000
+    points = np.random.default_rng(0).random((count, 1, 2))
+    ids = np.arange(count)[:, np.newaxis]
+    expiries = ids + 100.0
+    model = DynamicKCenter(k=10)
+    started = time.process_time()
+    for now in range(count):
+        model.insert(points[now], expiries[now], ids[now])
+        model.advance(now)
+        model.solution()
+    microseconds = (time.process_time() - started) / count * 1e6
+    print(f"\nOne point, an advance and an answer: {microseconds:.0f} µs")
 
 
 def _thousands(rate: float) -> str:
@@ -93,34 +114,34 @@ def plot(ratios: dict[Case, float]) -> None:
         if len(points) > 1:
             axes.loglog(*zip(*points, strict=True), "o-", label=label)
     axes.axhline(1, color="gray", linewidth=1)
-    axes.set(xlabel="live points", ylabel="our rate ÷ the faster baseline's")
+    axes.set(xlabel="live points", ylabel="our rate ÷ the faster rival's")
     axes.legend()
     figure.savefig(Path(__file__).parents[1] / "docs" / "plots" / "speed.png", dpi=100)
 
 
 def main(numbers: list[int]) -> None:
-    columns = "d", "k", "Live", "Lifetimes", "SciPy", "fpsample", "kcenter", "Ratio"
-    table("Thousands of points per CPU-second", *columns, "Longest, ms", "Bytes a point")
+    columns = "d", "k", "Live", "Unlike the others", "Recomputing", "Lazily", "kcenter", "Lead"
+    table("Thousands of points per CPU-second", *columns, "Longest, ms")
     ours(Case(2, 10, 1_000, twist="string ids"))  # loads the kernels
+    ours(Case(EMBEDDING_DIMENSION, 2, 100, per_answer=10))
     ratios = {}
     for case in [CASES[number] for number in numbers] or CASES:
-        baselines = recomputing(case, scipy_farthest_first), with_fpsample(case)
-        rate, longest, size = ours(case)
-        ratios[case] = rate / max(baselines)
-        kind = ", ".join(filter(None, (case.lifetimes, case.twist)))
-        rates, ratio = map(_thousands, (*baselines, rate)), f"{ratios[case]:,.1f}x"
-        row(
-            case.dimension,
-            f"{case.k:,}",
-            f"{case.live:,}",
-            kind,
-            *rates,
-            ratio,
-            f"{longest:.0f}",
-            f"{size:,.0f}",
-        )
+        make = fastest_recomputing(case)
+        rivals = [rival_rate(case, rival, _RIVAL_S) for rival in (make(), LazyRecomputing(make()))]
+        rate, longest, _ = ours(case)
+        ratios[case] = rate / max(rivals)
+        sizes = case.dimension, f"{case.k:,}", f"{case.live:,}"
+        rates = map(_thousands, (*rivals, rate))
+        row(*sizes, _difference(case), *rates, f"{ratios[case]:,.1f}x", f"{longest:.0f}")
+    fixed_cost()
     if not numbers:
         plot(ratios)
+
+
+def _difference(case: Case) -> str:
+    if case.per_answer != BATCH:
+        return f"{case.per_answer:,} per answer"
+    return case.twist if case.lifetimes == "random" else f"{case.lifetimes} lifetimes"
 
 
 if __name__ == "__main__":

@@ -8,11 +8,12 @@ from scipy.spatial import KDTree
 from sklearn.cluster import KMeans
 
 from kcenter import DynamicKCenter
-from kcenter.arrays import Floats, Ints
+from kcenter.arrays import Floats
 from kcenter.metrics import Metric
-from loadtest.baselines import live_sets, scipy_farthest_first, true_radius
-from loadtest.library import MODELS, answers
+from loadtest.baselines import live_sets, true_radius
+from loadtest.library import MODELS, answers, rival_answers
 from loadtest.report import row, table
+from loadtest.rivals import LazyRecomputing, Recomputing
 from loadtest.workloads import Workload, blobs, city_orders, solved_instances, storm_sites
 
 KMEANS_EVERY = 10  # it is slow
@@ -23,21 +24,22 @@ def snapped_kmeans(live: Floats, k: int) -> Floats:
     return live[KDTree(live).query(means)[1]]
 
 
-def changes(centers: Iterable[Ints]) -> float:
+def changes(centers: Iterable[Floats]) -> float:
     """The mean number of centres that were not in the answer before."""
-    return float(np.mean([len(np.setdiff1d(new, old)) for old, new in pairwise(centers)]))
+    places = ({center.tobytes() for center in each} for each in centers)
+    return float(np.mean([len(new - old) for old, new in pairwise(places)]))
 
 
 def compare(workload: Workload, k: int) -> None:
     vectors, lives = Metric(workload.metric).vectors(workload.points), list(live_sets(workload))
-    chosen = {"farthest-first": [ids[scipy_farthest_first(live, k)] for live, ids in lives]}
+    rivals = {"farthest-first": Recomputing(k), "lazy": LazyRecomputing(Recomputing(k))}
+    chosen = {name: [a.vectors for a in rival_answers(r, workload)] for name, r in rivals.items()}
     for name, make in MODELS.items():
-        chosen[name] = [a.ids for a in answers(make(k=k, metric=workload.metric), workload)]
+        model = make(k=k, metric=workload.metric)
+        chosen[name] = [vectors[answer.ids] for answer in answers(model, workload)]
     radii = {
-        name: np.array(
-            [true_radius(live, vectors[ids]) for (live, _), ids in zip(lives, all_ids, strict=True)]
-        )
-        for name, all_ids in chosen.items()
+        name: np.array([true_radius(live, c) for (live, _), c in zip(lives, each, strict=True)])
+        for name, each in chosen.items()
     }
     base, some = radii.pop("farthest-first"), slice(KMEANS_EVERY - 1, None, KMEANS_EVERY)
     kmeans = np.mean([true_radius(live, snapped_kmeans(live, k)) for live, _ in lives[some]])
@@ -45,7 +47,7 @@ def compare(workload: Workload, k: int) -> None:
         *(radius.mean() / base.mean() for radius in radii.values()),
         kmeans / base[some].mean(),
     ]
-    churn = (f"{changes(chosen[name]):.1f}" for name in ("refined", "farthest-first"))
+    churn = (f"{changes(chosen[name]):.1f}" for name in ("refined", "lazy"))
     row(workload.name, k, *(f"{ratio:.2f}" for ratio in ratios), *churn)
 
 
@@ -82,11 +84,9 @@ def effort() -> None:
 
 def main() -> None:
     title = "Mean true radius ÷ farthest-first's, and centres changed per answer"
-    table(title, "Stream", "k", *MODELS, "KMeans", "Changes", "When recomputing")
+    table(title, "Stream", "k", "Lazily", *MODELS, "KMeans", "Changes", "Changes, lazily")
     workloads = [
         storm_sites(),
-        storm_sites("haversine"),
-        blobs(200_000, 50_000, lifetimes="equal"),
         blobs(150_000, 40_000, lifetimes="heavy-tailed"),
         city_orders(),
         blobs(60_000, 20_000, dimension=16),
