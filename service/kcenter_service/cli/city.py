@@ -36,3 +36,9 @@ class City:
             Event(id=f"order-{number}", lon=lon, lat=lat, ttl=ttl)
             for number, ((lon, lat), ttl) in enumerate(zip(places, ttls, strict=True), first)
         ]
+
+    def grid(self, per_side: int) -> list[list[float]]:
+        """Longitudes and latitudes at even steps across the city."""
+        steps_km = np.linspace(-9, 9, per_side)
+        places_km = np.array([(east, north) for north in steps_km for east in steps_km])
+        return list((_CENTER + places_km * _DEGREES_PER_KM).round(5).tolist())
