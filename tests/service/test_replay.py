@@ -222,3 +222,9 @@ def test_milliseconds_of_the_1970s_are_not_taken_for_far_expiries(command):
 def test_geojson_is_measured_on_the_globe(command):
     line = '{"type": "Point", "time": 1, "coordinates": [%s, 0]}\n'
     assert round(command(line % 179.9 + line % -179.9)[0]["radius"]) == 22_239
+
+
+@pytest.mark.parametrize(("payload", "shown"), [("chess", "chess"), ({"a": 1}, '{"a": 1}')])
+def test_the_table_shows_the_payload_of_a_long_vector(replay, payload, shown):
+    row = {"timestamp": 1, "ttl": 9, "embedding": [1, 2, 3, 4, 5], "payload": payload}
+    assert f"  {shown}\n" in replay(json.dumps(row) + "\n", "-k", "1")

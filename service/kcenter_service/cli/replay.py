@@ -1,6 +1,7 @@
 """`kcenter replay`."""
 
 import argparse
+import json
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -130,7 +131,7 @@ def _print_tables(answers: list[Answer], metric: str | None, dated: bool, steps:
         print(
             aligned([header, *(_row(answer, unit, spell_time) for answer in answers)]), end="\n\n"
         )
-    last = _describe(answers[-1])
+    last = json.loads(msgspec.json.encode(_describe(answers[-1])))  # payloads are still raw JSON
     if last["centers"] or last["fixed"]:
         print(table(last, spell_time), end="\n\n")
     print(f"As of {spell_time(last['as_of'])}: {summary(last, metric)}")
