@@ -197,3 +197,25 @@ def test_a_share_may_reach_all_and_a_group_has_one_quota(fair):
     assert fair(MARGINS, *flags, "--quota=South=50%:100%")["quotas"]["South"] == [1, 2]
     for key in ("South", "Region=South"):
         assert "twice" in fair(MARGINS, *flags, f"--quota={key}=2", f"--quota={key}=1")
+
+
+def test_gower_takes_categories_and_years_unasked_but_no_identifier(fair):
+    rows = "F,2001,cook,2020-01-01\nM,2011,vet,2020-01-09\nM,2003,vet,2020-01-02\n"
+    text = f"group,year,category,start_date\n{rows}"
+    flags = "-k", 2, "--metric", "gower"
+    named = fair(text, *flags, "--coords", "year,category,start_date")
+    assert fair(text, *flags)["radius"] == named["radius"] > 0
+    assert "'year') does not look like" in fair(text, "-k", 2)
+    assert "'customer_id') does not look like" in fair(text.replace("year", "customer_id"), *flags)
+
+
+def test_the_advice_about_time_zones_can_be_followed(fair):
+    text = "group,seen\nF,2024-11-03 00:30 ET\nF,2024-11-03 01:30 ET\nF,2024-11-03 03:30 ET\n"
+    flags = ["-k", 1, "--metric", "gower"]
+    assert "--timezone" in fair(text, *flags)
+    flags += ["--timezone", "America/New_York", "--time-format", "%Y-%m-%d %H:%M ET"]
+    assert "--repeated-hour earlier" in fair(text, *flags)
+    # The middle time is one or two hours into the four between the others.
+    for hour, radius in ("earlier", 3 / 4), ("later", 2 / 4):
+        result = fair(text, *flags, "--repeated-hour", hour, "--time-limit", 60)
+        assert result["radius"] == pytest.approx(radius)

@@ -94,6 +94,14 @@ def _demo(parser: ArgumentParser) -> None:
     parser.add_argument("--seconds", type=float, help="Stop after this long, not at Ctrl-C.")
 
 
+def _generate(parser: ArgumentParser) -> None:
+    about = (
+        "Eight hours of the demo's orders, or stations across its city, as CSV; or two days of "
+        "articles with embeddings, as JSON Lines."
+    )
+    parser.add_argument("kind", choices=["orders", "stations", "articles"], help=about)
+
+
 def _publish(parser: ArgumentParser) -> None:
     from kcenter_service.config.server import Settings
     from kcenter_service.config.stream import StreamSettings
@@ -144,11 +152,13 @@ def _solve(parser: ArgumentParser) -> None:
 
 def _fair(parser: ArgumentParser) -> None:
     from kcenter_service.config.columns import ColumnChoice
+    from kcenter_service.config.stream import StreamSettings
     from kcenter_service.jobs.fair import Fair
 
     _add_job(parser, Fair)
     dates = parser.add_argument_group("how to read dates, with --metric gower")
-    add_flags(dates, ColumnChoice, {"times", "time_format"})
+    add_flags(dates, ColumnChoice, {"times", "time_format", "repeated_hour"})
+    add_flags(dates, StreamSettings, {"timezone"})
     about = (
         "A count, a share such as 40%%, or LEAST:MOST. Repeat it for each group. With several "
         "--group columns: COLUMN=GROUP=N, or COLUMN=proportional. Default: all in proportion."
@@ -197,6 +207,7 @@ def _plan(parser: ArgumentParser) -> None:
 
 _COMMANDS: dict[str, tuple[str, Callable[[ArgumentParser], None]]] = {
     "demo": ("run the service on simulated city orders", _demo),
+    "generate": ("print a made-up file to try the other commands on", _generate),
     "serve": ("run the service", _add_settings),
     "publish": ("send a file's rows to a stream", _publish),
     "replay": ("cluster a file over its own time, no server", _replay),

@@ -58,8 +58,7 @@ class _PointFile(Reader):
 
     def block(self, rows: Ints, by_role: ByRole) -> tuple[Floats, Labels, Labels]:
         """The points, the labels of each role, and those of each column of the groups."""
-        is_mixed = self.mixed_cells is not None
-        points = np.empty((len(rows), 0)) if is_mixed else self._points(by_role)
+        points = np.empty((len(rows), 0)) if self.mixed else self._points(by_role)
         labels = {r: self.values(r, parts) for r, parts in by_role.items() if r in ("id", "group")}
         for role, column in labels.items():
             empty = np.array([label is None for label in column])
@@ -111,6 +110,12 @@ class _MapFile(_PointFile):
     axes_first = True
 
 
+class _MixedFile(_PointFile):
+    """Reads a table for Gower's distance, which compares dates and categories too."""
+
+    mixed = True
+
+
 def read_dataset(
     source: Path | bytes,
     choice: ColumnChoice | None = None,
@@ -130,7 +135,8 @@ def read_dataset(
     points: list[Floats] = []
     labels: Labels = {}
     attributes: Labels = {}
-    with (_MapFile if axes_first else _PointFile)(source, choice) as file:
+    reader = _MixedFile if mixed else _MapFile if axes_first else _PointFile
+    with reader(source, choice) as file:
         file.allow_missing = allow_missing
         file.mixed_cells = [] if mixed else None
         file.kept = KeptRows() if keep_rows else None

@@ -58,6 +58,7 @@ class Reader:
 
     roles = frozenset({*ROLES.values(), "geometry"})  # the columns of other roles are ignored
     axes_first = False
+    mixed = False
 
     def __init__(
         self, source: Path | bytes, choice: ColumnChoice | None = None, format: Format | None = None
@@ -95,7 +96,7 @@ class Reader:
     def _assign_roles(self) -> None:
         self._names = self._table.names
         assigned = assign_roles(
-            self._names, self._choice, self._sample, "op" in self.roles, self.axes_first
+            self._names, self._choice, self._sample, "op" in self.roles, self.axes_first, self.mixed
         )
         self._roles = {role: columns for role, columns in assigned.items() if role in self.roles}
 

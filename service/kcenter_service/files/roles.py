@@ -12,10 +12,12 @@ Roles = dict[str, list[int]]
 Sample = Callable[[int], str]  # the first value in a column
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_NOT_A_COORDINATE = re.compile(
-    r"(?!(grid|centroid|mid)$).*id|idx|index|key|no|number|row|seq|unnamed|code|zip"
-    r"|.*(time|timestamp|date)|at|ts|epoch|year|month|day|hour|created|updated|expires|expiry"
-    r"|duration|ttl|label|class|category|cluster|group|name|target|type"
+_IDENTIFIER = re.compile(
+    r"(?!(grid|centroid|mid)$).*id|idx|index|key|no|number|row|seq|unnamed|code|zip|name"
+)
+_TIME_OR_LABEL = re.compile(
+    r".*(time|timestamp|date)|at|ts|epoch|year|month|day|hour|created|updated|expires|expiry"
+    r"|duration|ttl|label|class|category|cluster|group|target|type"
 )
 _LON = re.compile("longitude|long|lng|lon")
 _LAT = re.compile("latitude|lat")
@@ -40,11 +42,12 @@ def words(name: str) -> list[str]:
 
 
 def assign_roles(
-    names: Names, choice: ColumnChoice, sample: Sample, events: bool, axes_first: bool
+    names: Names, choice: ColumnChoice, sample: Sample, events: bool, axes_first: bool, mixed: bool
 ) -> Roles:
     """Columns that play no part are left out. `events` is false for the file of a batch job.
 
     Such a job takes the spare columns as features, unless `axes_first` finds x and y among them.
+    With `mixed`, times and labels are features too.
     """
     roles = {
         role_of(option): [column for name in wanted for column in _find(option, name, names)]
@@ -79,7 +82,7 @@ def assign_roles(
         if not position and (events or axes_first):
             position = _axes(spare)
         if not position and not events:
-            position = _features(spare)
+            position = _features(spare, mixed)
         if not position and (spare or "op" not in roles):  # a delete or renewal needs none
             guess = _guess_position(spare, sample)
             _check_order_is_known(guess, spare, sample)
@@ -181,15 +184,16 @@ def _axes(spare: Names) -> Roles:
     return {"coords": [c for *_, c in axes]} if (lettered or series) and not _pairs(spare) else {}
 
 
-def _is_feature(name: str) -> bool:
-    return bool(name) and not any(map(_NOT_A_COORDINATE.fullmatch, words(name)))
+def _is_feature(name: str, mixed: bool = False) -> bool:
+    unfit = [_IDENTIFIER] if mixed else [_IDENTIFIER, _TIME_OR_LABEL]
+    return bool(name) and not any(kind.fullmatch(word) for kind in unfit for word in words(name))
 
 
-def _features(spare: Names) -> Roles:
+def _features(spare: Names, mixed: bool) -> Roles:
     """A batch job clusters by all the other columns, but for a data frame's index."""
     features = {column: name for column, name in spare.items() if name or column}
     for column, name in features.items():
-        if not _is_feature(name):
+        if not _is_feature(name, mixed):
             problem = f"column {column + 1} ({name!r}) does not look like a coordinate"
             raise FileError(problem, NAME_THE_POSITION)
     return {"coords": list(features)} if features else {}
