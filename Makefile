@@ -2,7 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e
 
-.PHONY: demo test lint bench chaos broker
+.PHONY: install demo test lint bench chaos broker
+
+install: .venv/base
 
 demo: .venv/base
 	$(BIN)/kcenter demo $(ARGS)

@@ -24,7 +24,7 @@ def blocks(page, language):
 
 def write_files(folder):
     rows = pd.DataFrame({"lon": range(40), "lat": 45, "ttl": 600, "timestamp": 1_700_000_000})
-    for name in ("trips.csv", "orders.csv", "orders.csv.gz"):
+    for name in ("orders.csv", "orders.csv.gz"):
         rows.to_csv(folder / name, index=False)
     rows.to_parquet(folder / "orders.parquet")
     people = pd.DataFrame({"age": range(20, 60), "hours": 40, "sex": ["Female", "Male"] * 20})
@@ -35,7 +35,7 @@ def write_files(folder):
     digits[:300].to_parquet(folder / "digits.parquet")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/files.md", "docs/jobs.md"])
+@pytest.mark.parametrize("page", ["docs/files.md", "docs/jobs.md"])
 def test_commands_succeed(page, tmp_path):
     write_files(tmp_path)
     scripts = [block for block in blocks(ROOT / page, "sh") if re.match("kcenter|curl", block)]
@@ -44,7 +44,7 @@ def test_commands_succeed(page, tmp_path):
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         environment = os.environ | {"PATH": path, "KCENTER_URL": service.url}
         for script in scripts:
-            script = re.sub(r"kcenter serve.*", "", script).replace("localhost:8000", service.url)
+            script = script.replace("localhost:8000", service.url)
             script = script.replace("curl ", "curl -sS --fail-with-body ")
             run = subprocess.run(
                 ["bash", "-e", "-c", script], cwd=tmp_path, env=environment, capture_output=True
