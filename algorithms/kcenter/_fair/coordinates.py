@@ -42,20 +42,42 @@ def fair_k_center(
 ) -> FairSolution:
     """Choose k of the (n, d) points as centres, within quotas on their groups.
 
-    A first answer, within 3 times its lower bound, takes O(nk) distances. A polish then lowers the
-    radius and raises the bound, for `time_limit` seconds or `step_limit` steps of about one
-    distance each; one second if neither is given, and not at all if either is 0. With only a step
-    limit, the same `seed` gives the same answer.
+    A first answer takes O(nk) distances. With quotas on one attribute, its radius is within 3 times
+    its lower bound. A *polish* then lowers the radius and raises the bound, and ends early once
+    they are within 0.1%. No n×n table is built.
 
-    `groups` is one label per point, or a frame or mapping with a column for each attribute.
-    `quotas` is then "proportional" or a mapping by attribute. The factor 3 is promised for one.
-    With `metric="gower"` the points are a table that may have text and gaps, and with
-    "precomputed" an (n, n) matrix of distances.
+    Parameters
+    ----------
+    groups
+        One label per point, or a frame or mapping with a column for each attribute. Labels are
+        strings, integers or booleans, plain or categorical. 7 and "7" are one group, and a band
+        from `pandas.cut` goes by its text. Points and groups of pandas are matched by index.
+        Without a frame of points, Series whose indexes disagree are refused.
+    quotas, tolerance
+        See `resolve_quotas`. With named columns, `quotas` is "proportional" or a mapping by
+        attribute. Each attribute is rounded on its own. If no k points meet all those roundings,
+        proportional quotas are loosened, but each group stays within one seat of its share, or
+        within the tolerance.
+    metric
+        The name of a metric, or a function. With "gower" the points are a table that may have text
+        and gaps: see `gower_coordinates`. With "precomputed" they are a symmetric (n, n) matrix of
+        distances, which is refused if it breaks a triangle on which the bound rests. A function or
+        a matrix is read from Python, so the polish gets less done in its time.
+    time_limit, step_limit
+        Seconds of polish, or steps of about one distance each: one second if neither is given, and
+        no polish if either is 0. They start after the first answer and any compilation, and may be
+        overrun by one check of all the points.
+    seed
+        Draws the first anchor, which is otherwise point 0, and drives the polish. With only a step
+        limit, the same seed gives the same answer.
+    scale
+        "standard" gives each column mean 0 and deviation 1, and "minmax" the range 0 to 1. The
+        radius is then in those units. Only for "euclidean", "manhattan" and functions.
+    progress
+        Called with the fraction done, at most once per percent. It may raise to stop the work.
 
-    See `resolve_quotas` for `quotas` and `tolerance`. `scale` is "standard" or "minmax", and the
-    radius is then in scaled units. `progress` is called with the fraction done, from 0 to 1, and
-    may raise to stop the work.
-
+    Examples
+    --------
     >>> fair = fair_k_center([[0], [1], [2], [10], [11]], list("abaab"), 2, {"a": 1, "b": 1})
     >>> fair.indices.tolist(), fair.labels.tolist(), fair.radius
     ([1, 3], [0, 0, 0, 1, 1], 1.0)

@@ -23,9 +23,18 @@ _MARKS_OF_TIME = ("toordinal", "total_seconds", "start_time", "utcoffset")
 def gower_coordinates(table: Any) -> Floats:
     """Coordinates whose manhattan distances are the mean, over the columns, of these differences.
 
-    Numbers, times and the ranks of an ordered categorical differ by a share of their range. Other
-    values differ by 1 unless they are equal. Two gaps are equal. A gap differs from text by 1, and
-    from a number by 1/2 more than the middle of the range does.
+    The table is a frame, a mapping of columns, or rows. A *gap* is a missing value.
+
+    - Numbers, dates, times of day, durations, periods and the ranks of an ordered pandas
+      categorical differ by a share of their column's range.
+    - Text, booleans and other categories differ by 1, unless they are equal.
+    - A gap differs from a number by 1/2, plus that number's difference from the middle of the
+      range. It differs from text by 1, and from another gap by 0.
+
+    Gower himself skips a column with a gap, but that breaks the triangle inequality.
+
+    A column takes one coordinate for every two labels, and may have 1,000 labels. The whole table
+    may come to 250 million coordinates.
 
     >>> rows = gower_coordinates({"age": [20, 60, None], "job": ["cook", "cook", "nurse"]})
     >>> abs(rows - rows[0]).sum(axis=1).tolist()

@@ -50,8 +50,14 @@ def ordinal_fair_k_center(
     bound: 3 takes at most 2k² queries, and 5 takes O(k log² k). See `resolve_quotas` for `quotas`
     and `tolerance`. A `seed` draws the first anchor, which is otherwise point 0.
 
+    Ties may be in any order. No pair is asked for twice, and the final radius takes k more queries.
+    It raises `ValueError` if a distance that it asked for contradicts the rankings, or if no metric
+    could give the radius and the bound. Other contradictions go unnoticed.
+
     With `proxy`, the rankings may come from a cheaper measure that only resembles the distance.
     No factor is then promised. The radius and the bound are measured, for n + k²/2 more queries.
+    Each point is labelled with the centre that it ranks first, and `radius` is the largest of those
+    distances. The bound is half the least distance among k+1 far-apart points.
 
     >>> places = np.array([0, 1, 10, 11])
     >>> table = abs(places[:, None] - places)

@@ -59,8 +59,22 @@ def checked_request(
 class FairSolution:
     """Exactly min(k, n) distinct points as centres, within the quotas.
 
-    The certificate: `lower_bound` ≤ the best radius that the quotas allow ≤ `radius`. If the groups
-    came as named columns, `counts` and `quotas` have a dict for each of those attributes.
+    Attributes
+    ----------
+    indices
+        The centres' positions among the points, ascending.
+    labels
+        For each point, the position in `indices` of its nearest centre.
+    radius, lower_bound
+        `lower_bound` ≤ the best radius that the quotas allow ≤ `radius`.
+    counts, quotas
+        By group: its number of centres, and the (least, most) that applied. If the groups came as
+        named columns, each has such a dict for every attribute.
+    queries
+        With rankings, the distinct pairs whose distance was asked for, including those for the
+        final radius. Otherwise None.
+    notes
+        Says so if k was reduced to n, proportions were loosened, or a group's share gave no seat.
     """
 
     indices: Ints  # of the centres, ascending

@@ -83,14 +83,24 @@ def resolve_quotas(
 ) -> Quotas:
     """Check quotas against the number of points in each group, without needing the points.
 
-    A quota is a count, a share of k such as 0.25, or a (least, most) pair of either. A group
-    without one has no limits.
-    "proportional" shares k by size: exactly, or within a `tolerance` from 0 to 1. As with ids,
-    7 and "7" are one group. A group must be in `sizes` to have a quota, if only with size 0;
-    the groups of earlier `Quotas` are known too.
+    A quota is a count, a share of k such as 0.25, or a (least, most) pair of either, in which None
+    leaves an end open. A group without a quota has no limits. As with ids, 7 and "7" are one group.
+
+    A share is rounded down or up. It is below 1, but a range may end at 1.0. Shares must not add up
+    to over 100%, nor to under it if every group has one. Each may be half a percentage point off.
+
+    "proportional" gives each group its share of k, rounded down, and the seats left over go to the
+    largest remainders. With a `tolerance` t from 0 to 1, a group may have from (1−t) times its
+    share, rounded down, to (1+t) times, rounded up.
+
+    A quota for an unknown group is refused, as a likely misspelling. To allow one, list the group
+    in `sizes` with size 0 and pass the result on as `quotas`, or make it a category of a pandas
+    column.
 
     >>> resolve_quotas({"a": 70, "b": 30}, 10, "proportional", tolerance=0.2).bounds
     {'a': (5, 9), 'b': (2, 4)}
+    >>> resolve_quotas({"a": 70, "b": 3}, k=10, quotas={"b": (2, None)}).bounds
+    {'a': (0, 10), 'b': (2, 3)}
     """
     requested = checked_count("k", k, 1)
     if isinstance(quotas, Quotas):

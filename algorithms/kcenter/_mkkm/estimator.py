@@ -48,6 +48,10 @@ class GranularBallMKKM(
     weights, rows are packed into small balls in the fused space, and the balls are clustered. A
     large input is sampled, and its other rows take a vote of their nearest sampled ones.
 
+    `X` is an array or a SciPy sparse matrix. It is read in chunks and not copied, so beyond a few
+    integers per row, memory depends only on the sample. It is linear in `sample_size` with graph
+    kernels, and quadratic with the others.
+
     Parameters
     ----------
     n_clusters
@@ -56,16 +60,20 @@ class GranularBallMKKM(
         `"default"`, `"paper"` or a `Preset`.
     metric
         `None` for a table of features: columns are z-scored, and a missing value is its column's
-        mean (under `"paper"`, 0). With the name of a metric the rows are positions under it, and
-        keep their shape.
+        mean (under `"paper"` or in sparse input, 0). With the name of a metric the rows are
+        positions, and all columns get one shift and one factor, which keeps their shape.
+        `"haversine"` and `"cosine"` work on unit vectors, and refuse `scale_columns=True`. Under
+        `"manhattan"`, neighbours are found by that distance and Gaussian kernels become Laplacian.
+        A function is not accepted: precompute a kernel instead.
     kernels
         `"graph"` or `"classic"` in place of the preset's. With `"precomputed"`, `X` is one (n, n)
-        kernel or a stack of them; there is then no sampling, `predict` or `transform`.
+        kernel or a (P, n, n) stack. Each is symmetrised, centred and given a unit diagonal. There
+        is then no scaling, sampling, `predict` or `transform`, and only the paper's labelling.
     scale_columns, scale_rows
         Whether to z-score the columns, and then to give the rows unit length. `None` leaves it to
-        `metric` and the preset.
+        `metric` and the preset. For sparse text, scale only the rows.
     sample_size
-        The most rows that kernels are built on.
+        The most rows that kernels are built on. It must be at least `n_clusters`.
     memory_budget_mb
         A fit whose sample would need more is refused before it starts.
     random_state
@@ -74,20 +82,22 @@ class GranularBallMKKM(
     Attributes
     ----------
     labels_, ball_membership_
-        Each row's cluster and ball.
+        Each row's cluster and ball. An unsampled row joins the ball of its nearest winning voter.
     ball_sizes_, ball_labels_
         Each ball's number of rows, sampled or not, and its cluster.
     sample_indices_
-        The rows that kernels were built on.
+        The distinct rows that kernels were built on.
     kernel_names_, kernel_weights_
         The kernels that told rows apart, and their weights, which sum to 1. Both are empty if
         `labelling_` is `"direct"`: one cluster, or one per distinct row.
     objective_history_, n_iter_, converged_
-        The objective after each iteration, their number, and whether it settled.
+        The objective after each iteration, their number, and whether it settled within 30. The
+        objective may rise.
     labelling_
         The one used: `"embedding"`, `"second"`, `"components"`, `"mixture"` or `"direct"`.
     warnings_
-        The text of each `KernelClusteringWarning` that the fit issued.
+        The text of each `KernelClusteringWarning` that the fit issued: a weight above 0.9, fewer
+        clusters than asked for, or no convergence.
 
     Examples
     --------
@@ -163,8 +173,10 @@ class GranularBallMKKM(
         """Each row's distance to each cluster, once scaled. The predicted cluster is the nearest.
 
         A cluster of any shape has no centre, so this is the distance to its nearest sampled row.
-        Where several of its rows vote in `predict`, it is the shorter distance from which one row
-        would cast as strong a vote. A sampled row is at 0 from its own cluster.
+        Where several of its rows vote in `predict`, it is 1 / √(Σ 1/d²) over them: the distance
+        from which one row would cast as strong a vote. A sampled row is at 0 from its own cluster,
+        so fitted rows look nearer than new ones. `fit_transform`, `set_output` and
+        `get_feature_names_out` work as for KMeans.
         """
         vote, table = self._checked_query(X, "transform")
         return vote.cluster_distances(table)

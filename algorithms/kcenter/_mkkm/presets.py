@@ -12,7 +12,38 @@ KernelFamily = Literal["graph", "classic", "precomputed"]
 
 @dataclass(frozen=True)
 class Preset:
-    """One variant of the method. `dataclasses.replace` derives another from those in `PRESETS`."""
+    """One variant of the method. `dataclasses.replace` derives another from those in `PRESETS`.
+
+    Attributes
+    ----------
+    kernels
+        `"classic"` in the paper: 7 Gaussian, 4 polynomial and 1 linear. `"graph"` by default:
+        random walks of 8, 32, 128 and 512 steps among 5, 10 and 20 neighbours.
+    unit_rows_from
+        Rows get unit length if they have at least this many columns: 1 in the paper, 32 by default.
+    damping
+        Evens out the kernels' weights: 0 in the paper, 1 by default. At 1 no weight exceeds 13
+        times another, or 25 times with whitened graphs. At 0 a low-rank kernel can take all the
+        weight, which with graph kernels can leave a single cluster.
+    tolerance
+        The fit stops at this relative change of the objective: 1e-6 in the paper, 1e-3 by default.
+    ball_cap
+        The most balls, raised to four per cluster if that is more: none in the paper, else 400.
+    top_up, second_labelling, mixture_labelling, whitening, fill_with_mean
+        Our additions, which only the default has. `kcenter._mkkm` describes the first four. With
+        the last, a missing value is its column's mean instead of 0.
+    singleton_balls
+        Makes every row its own ball, which is plain multiple kernel k-means (MKKM).
+
+    Examples
+    --------
+    >>> from dataclasses import replace
+    >>> from kcenter.kernel import GranularBallMKKM
+    >>> mkkm = replace(PRESETS["default"], singleton_balls=True)
+    >>> rows = [[x, x % 3] for x in range(40)]
+    >>> int(GranularBallMKKM(2, preset=mkkm, random_state=0).fit(rows).ball_sizes_.max())
+    1
+    """
 
     kernels: KernelFamily
     unit_rows_from: int  # the number of columns from which rows are scaled to unit length

@@ -52,9 +52,27 @@ class UnreachableError(ValueError):
 
 @dataclass(frozen=True, eq=False)
 class Cover:
-    """Centres for a fixed set of points, the most important first, and how good they provably are.
+    """Centres for a fixed set of points, and how good they provably are.
 
-    `lower_bound` ≤ the best radius of so many centres with this `placement` ≤ `radius`.
+    The first centre is the one that serves most points, or the farthest from the fixed ones. Each
+    next one is the farthest from those before it. There are fewer than k if more would not lower
+    the radius.
+
+    Attributes
+    ----------
+    centers, indices
+        The positions, and their rows in the points or sites. Centres anywhere have no `indices`.
+    labels
+        For each point, the position of its nearest centre, or -1 if a fixed one is nearer.
+    radius, outliers
+        The largest distance to a nearest centre, and the rows beyond it, the farthest first.
+    lower_bound, placement
+        No equal number of centres with this placement has a smaller radius. The bound is only a
+        rough one if a radius was asked for.
+    least_k
+        If a radius was asked for: no fewer centres achieve it.
+    certificate
+        The proof, for `verify`: `witnesses`, `weights`, `radius` and `k`.
     """
 
     centers: Floats | None  # None for costs without sites
@@ -91,7 +109,14 @@ def solve(
 
     It stops once the radius, or the count, is proven within `1 + gap` times the best, or after
     `time_limit` seconds with the best so far. `progress` is called with the fraction of that time
-    that is used, and may raise to stop the work.
+    that is used, at most once per percent, and may raise to stop the work.
+
+    A `gap` of 0 asks for the optimum, and a `time_limit` of 0 for the first, greedy answer. The
+    time starts after that answer and any compilation, and may be overrun by a few passes over the
+    points. `metric` is a name or a symmetric function. No n×n table is built.
+
+    It raises `UnreachableError` if too many points are beyond every site. If time runs out before
+    k sites are found that reach every point through the `costs`, the radius is infinite.
 
     >>> best = solve([[0], [1], [2], [10], [12]], k=2, placement="anywhere", gap=0)
     >>> best.centers.tolist(), best.radius, round(best.lower_bound, 4)

@@ -46,6 +46,18 @@ def verify(
     A mapping with a certificate's fields, as in a job's result, counts as one. A stream's or a
     job's certificate names its witnesses by id, so give the `ids` of the points.
 
+    No allowed centre may be nearer than the radius to more than weight 1, and the weights must add
+    up to more than k. No witness may be nearer than the radius to a `fixed` centre. With z
+    `outliers`, the z heaviest witnesses do not count. The allowed centres that are tried are:
+
+    - on points or sites: each of them;
+    - anywhere on a line, a plane or the globe: those of every ball with a witness on its rim;
+    - anywhere in three or more dimensions: none. Instead, the ball of twice the radius around each
+      witness is weighed, so the proof is k+1 far-apart points.
+
+    Certificates leave room for rounding: 1e-12 of the radius, or 1e-6 for centres anywhere. They do
+    not rely on any tolerance of the solver.
+
     >>> points = [[0], [1], [5], [6]]
     >>> verify(Certificate(np.array([0, 3]), np.ones(2), radius=5.0, k=1), points)
     5.0

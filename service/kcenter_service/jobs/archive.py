@@ -3,6 +3,13 @@
 `request.json` makes a job exist, and is written after its data. An `attempt-N` is written before
 each start. `outcome.json` is created only if it is absent, so if two replicas both take themselves
 for the job's owner, the first to finish or cancel it decides.
+
+- `request.json`: `task`, the number of `points`, `created_at`, the stream's `snapshot`, `format`.
+- `data.npz`: `points`, or `rankings` and `distances`, with `ids` and `groups` as JSON. A fair job
+  or a job on a stream may add `attributes` and `table`, as JSON objects of columns, and `payloads`,
+  as in a checkpoint. The file is removed when the job ends.
+- `attempt-N`: empty.
+- `outcome.json`: `status`, `finished_at`, `error` and the name of the `result` file.
 """
 
 import secrets

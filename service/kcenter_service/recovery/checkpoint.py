@@ -1,4 +1,36 @@
-"""A partition's state as one file. The names of the snapshots' fields are the stored format."""
+"""A partition's state as one file. The names of the snapshots' fields are the stored format.
+
+The file is the line `kcenter checkpoint`, the version and a CRC-32 in four bytes each, and then a
+packed `Checkpoint`:
+
+- `cursor`: the next offset, the setup, and a mark for each input partition.
+- `last_record`: the offset and a digest of one of the last records, to recognise the log again.
+- `streams`, by name: settings, `places`, event clocks, `arrays`, and `slot_centers` (the epoch, the
+  centres' ids and positions by slot, and their travel).
+- `detached`: the same for streams that have a cursor of their own. The least of all offsets is in
+  the file's name.
+- `rejections`: the latest, by stream.
+
+A stream's *sources* are 0 for HTTP, and each input partition's number plus one. The arrays of one
+source are named `<source>/<name>`. Every stream has `disorder_times` and `disorder_arrivals` by
+source, which measure H.
+
+A full stream has these arrays. They include expired and deleted points until the watermark has
+passed them.
+
+- `coords`, `expires_at` and `timestamps`; `payloads` and `groups`, if there are any.
+- `id_keys` (the integer, or 2⁶² for an id that only its text gives), `id_text` (UTF-8, end to end),
+  `id_text_ends` and `id_sent_as_text`.
+- `sources`, `inserted_at` and `changed_at`, which order an id's events.
+- `waiting_*`: the renewals that have found nothing.
+
+A compact stream has these for each source:
+
+- `coords`, `expires_at`, `payloads`, `numbers` and, if any is not an integer, `ids`.
+- `k`, `flushed_at`, and `unflushed`: how many of the last rows no level has seen.
+- By level: `first_guesses`, `horizons`, `attractors`, `representatives`, `orphans`,
+  `attractor_counts` and `orphan_counts`.
+"""
 
 import zlib
 from collections.abc import Callable, Mapping
