@@ -140,10 +140,19 @@ class Service:
 
     def catching_up(self, name: str, answer: Answer) -> bool:
         """Whether the stream's input had more than the answer covers, or is out of reach."""
-        if (router := self._routers.get(self._ownership.setup.topic_of(name) or "")) is None:
-            return not self._pipeline.log.reachable
-        behind = any(answer.offsets.get(p, 0) < end for p, end in router.end_offsets.items())
-        return behind or bool(router.problems) or not self._pipeline.log.reachable
+        router = self._routers.get(self._ownership.setup.topic_of(name) or "")
+        ends = {} if router is None else router.end_offsets
+        behind = any(answer.offsets.get(p, 0) < end for p, end in ends.items())
+        return behind or self.input_problem(name) is not None
+
+    def input_problem(self, name: str) -> str | None:
+        """Why the stream's new events cannot be read, if they cannot."""
+        if not self._pipeline.log.reachable:
+            return "the broker does not answer"
+        topic = self._ownership.setup.topic_of(name) or ""
+        stuck = self._routers[topic].problems if topic in self._routers else {}
+        causes = (f"partition {n} of {topic} is stuck: {why}" for n, why in stuck.items())
+        return next(causes, None)
 
     def glance(self, name: str) -> Stream | None:
         """The stream as it is, if it is here. Another thread may be changing it."""
@@ -268,6 +277,17 @@ class Service:
                 some = names[start : start + _LISTED_AT_A_TIME]
                 infos += await self._pipeline.on_writer(_infos_of, partition, some)
         return infos
+
+    async def latest_rejections(self) -> list[Rejection]:
+        """One for each name that has any, whether or not it is a stream's. The newest first."""
+        gather = partial(self.from_every_owner, "rejections", self.rejections_here, Rejection)
+        return sorted(await retry_until_ready(gather), key=lambda rejection: -rejection.time)
+
+    async def rejections_here(self, numbers: list[int]) -> list[Rejection]:
+        latest: list[Rejection] = []
+        for partition in map(self._ownership.partition, numbers):
+            latest += await self._pipeline.on_writer(partition.rejections.latest_of_each)
+        return latest
 
     async def marks(self, topic: str, generation: str, number: int) -> list[Mark]:
         """How far each partition of the stream log has one partition of an input."""

@@ -47,6 +47,11 @@ async def streams(numbers: Partitions, service: TheService) -> Response:
     return Response(pack(await service.streams_here(numbers)))
 
 
+@router.post("/rejections")
+async def rejections(numbers: Partitions, service: TheService) -> Response:
+    return Response(pack(await service.rejections_here(numbers)))
+
+
 @router.post("/jobs")
 async def jobs(numbers: Partitions, service: TheService) -> Response:
     return Response(pack(await jobs_here(service, numbers)))

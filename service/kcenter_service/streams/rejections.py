@@ -68,6 +68,9 @@ class Rejections:
         """The newest first."""
         return sorted(self._latest.get(stream, ()), key=lambda rejection: rejection.time)[::-1]
 
+    def latest_of_each(self) -> list[Rejection]:
+        return [rejection for stream in self.all() for rejection in self.of(stream)[:1]]
+
     def all(self) -> dict[str, list[Rejection]]:
         return dict(self._latest)
 
