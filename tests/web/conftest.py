@@ -26,11 +26,11 @@ def browser():
 @pytest.fixture
 def tab(browser):
     """Every test also checks that the page kept to its service and logged no error."""
-    with browser.new_context() as context:
+    with browser.new_context(has_touch=True) as context:
         tab = Tab(context.new_page())
         yield tab
     assert tab.errors == []
-    assert [url for url in tab.requests if not url.startswith(tab.base)] == []
+    assert [url for url in tab.requests if not url.startswith(tuple(tab.origins))] == []
 
 
 @pytest.fixture(scope="module")

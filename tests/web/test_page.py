@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import re
 import shlex
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
@@ -17,43 +19,43 @@ from kcenter_service.formats.decoder import decode_body
 from kcenter_service.log.sqlite import SqliteLog
 from kcenter_service.server import listen
 from tests.harness import eventually, running_service
-from tests.web.tab import events
+from tests.web.tab import events, point
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 TOKEN, READ_TOKEN = "write-0123456789ab", "read-0123456789abc"
 
 
-def point(id, x=0, **fields):
-    return {"id": id, "coords": [x, 0], "ttl": 600, **fields}
-
-
-async def write_unchecked(folder, event):
-    """As a Kafka producer can: over HTTP, a bad event never reaches the log."""
+async def _append(folder, events):
     log = SqliteLog(folder, time.time)
     await log.open()
-    events = decode_body(text := json.dumps(event).encode(), "default")
-    events.add("text")[0] = text.decode()
-    await log.append([encode(Written("", events), 0)])
+    for event in events:
+        table = decode_body(text := json.dumps(event).encode(), "default")
+        table.add("text")[0] = text.decode()
+        await log.append([encode(Written("", table), 0)])
     await log.close()
+
+
+def write_unchecked(folder, *events):
+    """As a Kafka producer can: over HTTP, a bad event never reaches the log."""
+    with ThreadPoolExecutor(1) as thread:  # this one runs the browser's event loop
+        thread.submit(asyncio.run, _append(folder, events)).result()
 
 
 def test_users_text_stays_text_and_fits_a_phone(tab, tmp_path):
     name, long = "n" * 128, MARKUP + "x" * 300
-    writing = write_unchecked(tmp_path, point(long, stream=name, ttl=MARKUP))
-    with ThreadPoolExecutor(1) as thread:  # this one runs the browser's event loop
-        thread.submit(asyncio.run, writing).result()
+    write_unchecked(tmp_path, point(long, stream=name, ttl=MARKUP))
     job = {"id": long, "kind": "fair", "progress": 0.4, "stream": name, "created_at": 0}
     states = {"status": "running", "error": None}, {"status": "failed", "error": long}
-    tab.jobs = {"json": {"jobs": [job | state for state in states]}}
+    jobs = {"jobs": [job | state for state in states]}
+    tab.page.route("**/v1/jobs", lambda route: route.fulfill(json=jobs))
     with running_service(data_dir=tmp_path) as service:
         service.publish(name, point(long[:200], payload={"note": long}))
         tab.page.set_viewport_size({"width": 320, "height": 900})
         tab.open(service.url)
-        tab.drawn("centre")
-        tab.point_at_center()
+        tab.point_at(tab.drawn(".center")[0])
         tab.sees("#pointed", MARKUP)
         service.publish(name, point(MARKUP, 1), point(2**62 + 1, 2))
-        for place in ("#centers .id", "#centers .wide", "#changes", "#rejected", "#jobs .whole"):
+        for place in ("#centers .line", "#centers .quiet", "#changes", "#rejected", "#jobs .whole"):
             tab.sees(place, MARKUP)
         tab.sees("#centers", str(2**62 + 1))
         assert tab.page.locator("main b, main img[src=x]").count() == 0
@@ -91,26 +93,17 @@ def test_a_map_across_the_date_line_keeps_its_proportions(tab, service):
     service.publish("map", *events(places))
     answer = service.centers("map")
     tab.open(service.url, "map")
-    (centers,), circles = tab.drawn("centre"), tab.drawn("circle")
+    centers, circles = tab.drawn(".center"), tab.shapes(".circle")
     vectors = Metric("haversine").vectors(np.array([c["coords"] for c in answer["centers"]]))
-    assert pdist(centers) == pytest.approx(6371 * pdist(vectors), rel=1e-3)
+    metres_per_pixel = 6_371_000 * pdist(vectors) / pdist(centers)
+    assert metres_per_pixel == pytest.approx(metres_per_pixel[0], rel=0.005)
     for center, circle in zip(centers, circles, strict=True):
-        assert np.hypot(*(circle - center).T) == pytest.approx(answer["radius"] / 1000, rel=1e-3)
-    assert sum(map(len, tab.drawn("point"))) == 99
-    across, up = tab.pixels_per_unit()
-    assert across == pytest.approx(up, rel=0.01)
-
-    box = tab.page.locator("#scatter").bounding_box()
-    tab.page.mouse.move(box["x"] + 200, box["y"] + 100)
-    tab.page.mouse.down()
-    tab.page.mouse.move(box["x"] + 300, box["y"] + 200, steps=2)
-    tab.page.mouse.up()
-    tab.sees("#fit", "Show all")
-    service.ok("DELETE", "map/points/0")
-    tab.sees("#scatter-note", "98 live points")
-    assert tab.pixels_per_unit()[0] > 2 * across
-    tab.page.click("#fit")
-    assert tab.pixels_per_unit()[0] < 1.5 * across
+        radii = np.hypot(*(circle - center).T) * metres_per_pixel[0]
+        assert radii == pytest.approx(answer["radius"], rel=0.005)
+    assert len(tab.drawn(".point")) == 99
+    ruler_km = float(tab.page.locator("#scatter .tick").last.text_content().split()[0])
+    ruler_px = np.ptp(tab.drawn(".ruler")[:, 0])
+    assert ruler_px * metres_per_pixel[0] == pytest.approx(1000 * ruler_km, rel=0.005)
 
 
 def test_each_kind_of_stream_shows_what_it_has_behind_a_prefix(tab, service):
@@ -119,7 +112,6 @@ def test_each_kind_of_stream_shows_what_it_has_behind_a_prefix(tab, service):
     service.publish("high", *events(sheet @ np.linalg.qr(rng.normal(size=(16, 2)))[0].T))
     service.ok("PUT", "sketch", {"mode": "compact", "k": 4})
     service.publish("sketch", *events(sheet))
-    tab.jobs, tab.expected_failures = {"status": 500}, ["500"]
 
     def strip_prefix(route):
         route.fallback(url=route.request.url.replace("/prefix/", "/"))
@@ -127,23 +119,23 @@ def test_each_kind_of_stream_shows_what_it_has_behind_a_prefix(tab, service):
     tab.page.route("**/prefix/**", strip_prefix)
     tab.open(f"{service.url}/prefix", "high")
     tab.sees("#scatter-note", "Projected from 16 dimensions onto two that hold 100%")
-    flattened = np.concatenate(tab.drawn("point"))
-    assert np.sort(pdist(flattened)) == pytest.approx(np.sort(pdist(sheet)))
-    assert tab.drawn("circle") == []
+    on_screen, true = np.sort(pdist(tab.drawn(".point"))), np.sort(pdist(sheet))
+    assert on_screen == pytest.approx(true * on_screen[-1] / true[-1], abs=0.3)
+    assert tab.shapes(".circle") == []
     tab.sees("#jobs", "No jobs")
 
     tab.page.select_option("#streams", "sketch")
     tab.sees("#scatter-note", "keeps no points")
     tab.sees("#changes", "no feed")
-    assert (len(tab.drawn("circle")), sum(map(len, tab.drawn("point")))) == (4, 0)
+    assert (len(tab.shapes(".circle")), len(tab.drawn(".point"))) == (4, 0)
     answer = service.centers("sketch")
     trend = tab.page.evaluate("document.getElementById('radius').data.map(({y}) => y.at(-1))")
     assert trend == [answer["lower_bound"], answer["radius"]]
 
-    pin = tab.page.locator("#scatter .scatterlayer .point").last
-    in_light = pin.get_attribute("style")
+    line = tab.page.locator("#radius .js-line").last
+    in_light = line.get_attribute("style")
     tab.page.emulate_media(color_scheme="dark")
-    eventually(lambda: pin.get_attribute("style") != in_light)
+    eventually(lambda: line.get_attribute("style") != in_light)
 
 
 def test_the_page_outlives_a_503_and_a_restart(tab, tmp_path, monkeypatch):
@@ -151,12 +143,15 @@ def test_the_page_outlives_a_503_and_a_restart(tab, tmp_path, monkeypatch):
     with running_service(data_dir=tmp_path) as service:
         service.publish("s", point("before"))
         busy = {"status": 503, "json": {"detail": "the streams are being rebuilt"}}
-        tab.page.route("**/sample?*", lambda route: route.fulfill(**busy), times=1)
-        with tab.page.expect_response("**/changes"):
-            tab.open(service.url)
+        tab.page.route("**/sample?*", lambda route: route.fulfill(**busy))
+        tab.open(service.url)
         tab.sees("#notice", "being rebuilt")
+        assert tab.page.locator("#welcome").is_hidden()  # nobody knows that it has no points
+        with tab.page.expect_response("**/changes"):
+            tab.page.unroute("**/sample?*")
         tab.sees("#centers", "before")
-    tab.sees("#status", "Offline")
+    tab.sees("#notice", "cannot be reached")
+    assert tab.text("#status") == "Stale"
 
     port = {"port": urlsplit(service.url).port}
     monkeypatch.setattr("tests.harness.listen", lambda given: listen(given.model_copy(update=port)))
@@ -172,14 +167,138 @@ def test_the_page_outlives_a_503_and_a_restart(tab, tmp_path, monkeypatch):
 def test_centres_without_ids_fixed_centres_and_sites_are_drawn(tab, service):
     service.ok("PUT", "vans", {"k": 1, "placement": "anywhere", "metric": "euclidean"})
     service.ok("PUT", "vans/fixed", [{"id": MARKUP, "coords": [20, 0]}])
-    service.publish("vans", point("a", 0), point("b", 2))
+    service.publish("vans", point("a", 0), point("b", 2), point("c", 20))
     tab.open(service.url, "vans")
-    assert tab.drawn("fixed centre")[0].tolist() == [[20, 0]]
+    (fixed,), points = tab.drawn(".fixed-center"), tab.drawn(".point")
+    assert fixed.tolist() == points.max(axis=0).tolist()
     tab.sees("#centers", MARKUP)
     tab.sees("#figures", "the best anywhere")
     assert "null" not in tab.text("#centers")
-    service.ok("PUT", "vans/sites", [[1, 1], [5, 5]])
-    tab.sees("#changes", "placement changed")
-    tab.sees("#scatter-note", "is a site")
-    tab.sees("#travel", "1 travelled")
-    assert tab.drawn("site")[0].tolist() == [[1, 1], [5, 5]]
+    service.ok("PUT", "vans/sites", [[1, 0.1], [19, 0]])
+    tab.sees("#changes", "the placement changed")
+    tab.sees("#legend", "site")
+    assert len(tab.drawn(".site")) == 2
+
+
+def test_a_hung_service_is_soon_called_stale_and_the_lists_keep_their_rows(tab, service):
+    tab.expected_failures = ["503"]
+    job = {"id": "j1", "kind": "fair", "status": "queued", "created_at": 0}
+    tab.page.route("**/v1/jobs", lambda route: route.fulfill(json={"jobs": [job]}))
+    service.publish("hung", point("a"))
+    tab.page.clock.install()
+    tab.open(service.url, "hung")
+    tab.sees("#centers", "a")
+    tab.sees("#jobs", "j1")
+    held = []
+    tab.page.route("**/sample?*", lambda route: held.append(route))
+    tab.page.route("**/v1/jobs", lambda route: route.fulfill(status=503, json={"detail": "busy"}))
+    tab.until(lambda: held)
+    tab.page.clock.run_for(3100)
+    assert tab.text("#status") == "Stale"
+    assert re.search(r"stale since \d\d:\d\d:\d\d: the service is not answ", tab.text("#notice"))
+    tab.sees("#jobs-trouble", "busy")
+    assert "j1" in tab.text("#jobs")
+    held[0].continue_()
+    tab.page.unroute("**/sample?*")
+    tab.sees("#status", "Live")
+
+
+def test_a_service_that_rejects_everything_says_so_and_shows_each_event_whole(tab, tmp_path):
+    bad = [point("a", stream="vans", ttl=-1, note="word " * 150 + "END")]
+    bad += [point("b", stream="bikes", ttl="soon", note="x" * 2000)]
+    write_unchecked(tmp_path, *bad)
+    with running_service(data_dir=tmp_path) as service:
+        tab.open(service.url)
+        tab.sees("#welcome", "Every event so far was rejected")
+        assert tab.text("#status") == "Rejecting events"
+        tab.sees("#rejected", "first 1,000 bytes")
+        event = tab.page.locator("#rejected code").filter(has_text="END")
+        assert event.evaluate("node => node.scrollHeight <= node.clientHeight")
+        tab.page.click("#rejected a:text('vans')")
+        tab.sees("#welcome", "Every event for vans was rejected")
+        tab.sees("#welcome-cause", "ttl")
+        service.publish("vans", point("good"))
+        tab.sees("#centers", "good")
+        tab.sees("#status", "Live")
+        tab.sees("#rejected a", "bikes")
+        tab.page.close()
+
+
+def test_a_change_says_that_it_was_the_old_centre_that_expired(tab, service):
+    service.ok("PUT", "turns", {"k": 1, "clock": "event", "timezone": "Asia/Tokyo"})
+    service.publish("turns", point("old", timestamp="2016-01-05T12:00:00Z"))
+    with tab.page.expect_response("**/changes"):
+        tab.open(service.url, "turns")
+    tab.sees("#replay", "5 Jan 2016, 21:00:00")
+    service.publish("turns", point("new", 3, timestamp="2016-01-06T12:00:00Z"))
+    tab.sees("#changes", "Moved 3 to new")
+    tab.sees("#changes", re.compile("6 Jan 2016.*the old centre, old, expired"))
+
+
+def test_a_link_shows_the_stream_that_it_names_or_none(tab, service):
+    service.publish("a-b", point("mine"))
+    tab.open(service.url, "a%2Db")
+    tab.sees("#centers", "mine")
+    for link in ("a-b/", "_a", "%E0%A4", "a" * 129):
+        tab.open(service.url, link)
+        tab.sees("#welcome-cause", f"“{link}”")
+        assert tab.page.locator("#picture").is_hidden()
+        assert tab.page.input_value("#streams") == ""
+
+
+def test_the_suggested_command_works_for_every_kind_of_stream(tab, service):
+    kinds = {
+        "replay": {"clock": "event", "time_unit": "ms"},
+        "embeddings": {"dimension": 384, "metric": "cosine"},
+        "rome": {"metric": "haversine", "bounds": [12, 41, 13, 42]},
+        "box": {"bounds": [5, 5, 5, 6, 6, 6]},
+        "line": {"dimension": 1, "mode": "compact", "clock": "event"},
+    }
+    for name, settings in kinds.items():
+        service.ok("PUT", name, settings)
+    for name in kinds:
+        tab.open(service.url, name)
+        tab.sees("#welcome", f"{name} has no live points")
+        subprocess.run(["sh", "-c", tab.text("#first-event")], check=True, capture_output=True)
+        assert [center["id"] for center in service.centers(name)["centers"]] == ["a"]
+    service.publish("replay", {"id": "b", "lon": 0, "lat": 0, "ttl": 9, "timestamp": "1990-01-01"})
+    assert service.live_ids("replay") == {"b"}
+
+
+def test_rounding_keeps_the_radius_and_the_bound_true(tab, service):
+    def with_awkward_figures(route):
+        body = route.fetch().json()
+        body["answer"] |= {"radius": 2.461, "lower_bound": 2.459}
+        route.fulfill(json=body)
+
+    service.publish("round", point("a"))
+    tab.page.route("**/sample?*", with_awkward_figures)
+    tab.open(service.url, "round")
+    tab.sees("#figures", "≥ 2.45")
+    tab.sees("#figures .value", "2.47")
+    trend = tab.page.evaluate("document.getElementById('radius').data.map(({text}) => text[0])")
+    assert trend == ["2.45", "2.47"]
+    tab.page.unroute_all(behavior="wait")
+
+
+def test_each_kind_of_finished_job_shows_its_result(tab, tmp_path):
+    orders = [
+        {"id": f"p{n}", "lon": 10 + n / 100, "lat": 45, "ttl": 600, "group": "ab"[n % 2]}
+        for n in range(40)
+    ]
+    with running_service(data_dir=tmp_path) as service:
+        service.publish("s", *orders)
+        tasks = {"solve": {"k": 3}, "fair": {"k": 2}, "kernel": {"n_clusters": 2}}
+        jobs = {kind: service.submit(kind=kind, stream="s", **tasks[kind]) for kind in tasks}
+        solve, fair, kernel = map(service.result, jobs.values())
+        tab.open(service.url)
+        tab.sees("#jobs .result", "2 clusters of 40 points")
+        tab.sees("#jobs .result li", f"{kernel['sizes'][0]} points")
+        tab.page.click("#jobs .choice:has-text('fair on s')")
+        tab.sees("#jobs .result", f"by group: a {fair['counts']['a']}, b {fair['counts']['b']}")
+        tab.page.click("#jobs .choice:has-text('solve on s')")
+        tab.sees("#jobs .result", f"Radius {np.ceil(solve['radius'] / 10) / 100:g} km")
+        for center in solve["centers"]:
+            row = f"{center['id']}45.0000°N, {center['coords'][0]:.4f}°E{center['size']} points"
+            tab.sees("#jobs .result li", row)
+        tab.page.close()

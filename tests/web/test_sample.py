@@ -69,3 +69,15 @@ def test_streams_without_points_to_give(service):
     assert (sketch["points"], len(sketch["answer"]["centers"])) == (None, 2)
     assert service.get("absent/sample").status_code == 404
     assert service.get("new/sample?limit=0").status_code == 422
+
+
+def test_points_in_the_window_come_first(service):
+    points = np.random.default_rng(0).uniform(0, 10, (500, 2))
+    service.publish("window", *events(points))
+    inside = np.flatnonzero((points[:, 0] <= 3) & (points.sum(axis=1) >= 9))
+    body = service.ok("GET", "window/sample?limit=100&window=0,3,1,0;9,99,1,1")
+    ids = [point["id"] for point in body["points"]]
+    assert (len(set(ids)), sorted(ids[: len(inside)])) == (100, inside.tolist())
+    for bad in ("1,2", "a,b,c,d", "0,nan,1,0", "0,1,1", "0,1,1,0;", ";".join(["0,1,1,0"] * 5)):
+        response = service.get("window/sample", params={"window": bad})
+        assert (response.status_code, response.json()["detail"][:7]) == (422, "window:")

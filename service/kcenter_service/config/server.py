@@ -30,6 +30,7 @@ _CGROUP_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limi
 _LOOPBACK = "127.0.0.0/8,::1,localhost"
 _URL = r"^https?://[^\s,]+$"
 _ORIGIN = re.compile(r"(https?)://([a-z0-9._-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?/?")
+_TILE_URL = re.compile(r"(https?://[A-Za-z0-9.-]+(?::[0-9]{1,5})?)/\S+")
 _USUAL_PORTS = {"http": ":80", "https": ":443"}
 
 Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"]
@@ -79,6 +80,16 @@ def _as_browsers_send(origins: str) -> str:
         scheme, host, port = parts.groups("")
         spelt.append(f"{scheme}://{host}{'' if port == _USUAL_PORTS[scheme] else port}")
     return ",".join(spelt)
+
+
+def _tile_template(url: str) -> str:
+    """Its origin goes into the page's content security policy, so it must be one plain host."""
+    if not _TILE_URL.fullmatch(url) or set(re.findall(r"{(.*?)}", url)) != {"z", "x", "y"}:
+        raise ValueError(
+            "takes a URL such as https://tiles.example.com/{z}/{x}/{y}.png: with one host name or "
+            "IPv4 address, no password, and no other placeholder, such as {s}"
+        )
+    return url
 
 
 def _check_installed(extra: str, *modules: str) -> None:
@@ -151,6 +162,12 @@ class Settings(BaseSettings):
     tls_key: FilePath | None = None
     tls_ca: FilePath | None = None
 
+    map_tiles: Annotated[
+        Annotated[str, AfterValidator(_tile_template)] | None,
+        Flag("Draw the page's maps on tiles from this URL, with {z}, {x} and {y}.", "URL"),
+    ] = None
+    map_attribution: Annotated[str | None, Flag("The credit for those tiles.", "TEXT")] = None
+
     kafka: Annotated[str | None, Flag("Use Kafka, at this address.", "HOST:PORT")] = None
     topic: Annotated[str, Flag("For the events.")] = Field("kcenter.events", pattern=TOPIC_PATTERN)
     partitions: Annotated[int, Flag("Of a topic that is created.")] = Field(4, ge=1, le=10_000)
@@ -189,6 +206,7 @@ class Settings(BaseSettings):
         for one, needed in (
             ("read_token", "token"),
             ("tls_key", "tls_cert"),
+            ("map_attribution", "map_tiles"),
             ("kafka_key", "kafka_cert"),
             ("kafka_username", "kafka_password"),
             ("kafka_password", "kafka_username"),
@@ -267,6 +285,12 @@ class Settings(BaseSettings):
     def origins(self) -> set[str]:
         """Those whose pages may read."""
         return set(filter(None, self.allowed_origins.split(",")))
+
+    @property
+    def map_origin(self) -> str | None:
+        """Where the page may load images from, besides this service."""
+        parts = _TILE_URL.fullmatch(self.map_tiles or "")
+        return parts[1] if parts else None
 
     @property
     def allowed_peers(self) -> list[str]:

@@ -47,10 +47,12 @@ def create_app(service: Service, settings: Settings) -> FastAPI:
         version=version("kcenter-stream"),
         responses={"default": failure},
         generate_unique_id_function=lambda route: route.name,
+        docs_url=None,  # FastAPI's own pages load their scripts from elsewhere
         redoc_url=None,
         dependencies=[Depends(refuse_unknown)],
     )
     app.state.service = service
+    app.state.base_map = operations.BaseMap(settings.map_tiles, settings.map_attribution)
     app.state.intakes = {"clients": Intake(), "peers": Intake()}
     for module in (
         centers,
@@ -66,7 +68,8 @@ def create_app(service: Service, settings: Settings) -> FastAPI:
         peers,
     ):
         app.include_router(module.router)
-    page.install(app)
+    app.include_router(streams.across_streams)
+    page.install(app, settings.map_origin)
     problems.install(app)
     # The last is the outermost.
     if settings.kafka is not None:

@@ -9,6 +9,7 @@ from typing import Annotated
 import msgspec
 from fastapi import APIRouter, HTTPException, Path, Request, Response
 
+from kcenter.metrics import MetricName
 from kcenter_service.errors import Conflict
 from kcenter_service.formats.json import BAD_JSON
 from kcenter_service.http.coords import WithCoords, without_coords
@@ -68,6 +69,7 @@ class JobInfo(msgspec.Struct):
     stream: str | None = None
     as_of: float | None = None
     offsets: dict[int, int] | None = None
+    metric: MetricName | None = None  # which gives the unit of the result's distances
 
 
 class JobList(msgspec.Struct):
@@ -83,6 +85,7 @@ def _describe(service: Service, job: Job) -> JobInfo:
     info = JobInfo(
         job.id, job.kind, status, progress, request.points, job.attempts, request.created_at
     )
+    info.metric = request.task.metric
     if job.outcome is not None:
         info.finished_at = job.outcome.finished_at
         info.error = job.outcome.error

@@ -1,16 +1,30 @@
-"""Routes for probes and Prometheus."""
+"""Routes for probes, Prometheus and the page's map."""
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+import msgspec
+from fastapi import APIRouter, Query, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from kcenter_service.errors import NotReady
-from kcenter_service.http.wiring import TheService
+from kcenter_service.http.wiring import TheService, content, json_response
 
 router = APIRouter(tags=["operations"])
 
 _SHOWN_PROBLEMS = 20
+
+
+class BaseMap(msgspec.Struct):
+    """The settings `map_tiles` and `map_attribution`."""
+
+    tiles: str | None
+    attribution: str | None
+
+
+@router.get("/v1/map", responses={200: content(BaseMap)})
+async def get_map(request: Request) -> Response:
+    """The map that the live page draws on. It needs a token, since the URL may hold a key."""
+    return json_response(request.app.state.base_map)
 
 
 @router.get("/healthz")

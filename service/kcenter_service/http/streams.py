@@ -14,6 +14,7 @@ from kcenter_service.service import Service
 from kcenter_service.streams.rejections import Rejection
 
 router = APIRouter(prefix="/v1/streams", tags=["streams"])
+across_streams = APIRouter(prefix="/v1", tags=["streams"])
 
 COMPONENTS["StreamSettings"] = StreamSettings.model_json_schema()
 _SETTINGS_BODY = {
@@ -40,7 +41,7 @@ class StreamList(BaseModel):
 
 
 class RejectedList(msgspec.Struct):
-    """A stream's latest rejections, the newest first."""
+    """Rejected events, the newest first."""
 
     rejected: list[Rejection]
 
@@ -97,3 +98,11 @@ async def delete_stream(name: StreamName, service: TheService) -> None:
 async def get_rejected(name: StreamName, service: TheService) -> Response:
     """The latest 100, newest first. Those with no readable stream are listed under `default`."""
     return json_response(RejectedList(await service.rejections(name)))
+
+
+@across_streams.get("/rejected", responses={200: content(RejectedList)})
+async def list_rejected(
+    service: TheService, limit: Annotated[int, Query(ge=1, le=10_000)] = 100
+) -> Response:
+    """The latest rejection under each name, also of streams that do not exist. Newest first."""
+    return json_response(RejectedList((await service.latest_rejections())[:limit]))

@@ -10,7 +10,7 @@ from kcenter_service.config.limits import STREAM_NAME_PATTERN
 from kcenter_service.http.problems import problem
 from kcenter_service.web.page import PAGE_PATHS
 
-_OPEN_PATHS = {*PAGE_PATHS, "/docs", "/openapi.json", "/healthz", "/readyz"}
+_OPEN_PATHS = {*PAGE_PATHS, "/openapi.json", "/healthz", "/readyz"}
 _READING_POST = re.compile(rf"/v1/streams/{STREAM_NAME_PATTERN}/(assign|nearest)")
 
 

@@ -1,4 +1,4 @@
-"""Serves the page's files, under a policy that lets it load and reach only this service."""
+"""Serves the live page and the API's, under a policy that keeps them to this service."""
 
 import base64
 import hashlib
@@ -13,32 +13,38 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
 _PLOTLY = "plotly.min.js"
-_FILE_NAMES = {_PLOTLY, *(file.name for file in (files(__package__) / "static").iterdir())}
+_LIBRARIES = _PLOTLY, "swagger-ui-bundle.js", "swagger-ui.css"
+_FOLDERS = [(__package__, "static"), ("plotly", "package_data"), ("fastapi_offline", "static")]
+_FILE_NAMES = {*_LIBRARIES, *(file.name for file in (files(__package__) / "static").iterdir())}
 # They hold no data, so they are open without a token.
-PAGE_PATHS = {"/", *(f"/web/{name}" for name in _FILE_NAMES)}
+PAGE_PATHS = {"/", "/docs", *(f"/web/{name}" for name in _FILE_NAMES)}
 
 # Plotly adds empty style elements, and fills them through the CSS object model.
 _EMPTY = base64.b64encode(hashlib.sha256(b"").digest()).decode()
-_HEADERS = {
-    "Content-Security-Policy": (
-        f"default-src 'none'; script-src 'self'; style-src 'self' 'sha256-{_EMPTY}'; "
-        "connect-src 'self'; img-src 'self'; base-uri 'none'; form-action 'none'; "
-        "frame-ancestors 'none'"
-    ),
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "same-origin",
-    "Cache-Control": "no-cache",
-}
+
+
+def _headers(more_images: str | None = None) -> dict[str, str]:
+    images = "'self'" if more_images is None else f"'self' {more_images}"
+    return {
+        "Content-Security-Policy": (
+            f"default-src 'none'; script-src 'self'; style-src 'self' 'sha256-{_EMPTY}'; "
+            f"connect-src 'self'; img-src {images}; base-uri 'none'; form-action 'none'; "
+            "frame-ancestors 'none'"
+        ),
+        "X-Content-Type-Options": "nosniff",
+        "Referrer-Policy": "same-origin",
+        "Cache-Control": "no-cache",
+    }
 
 
 class _PageFiles(StaticFiles):
-    """Adds the security headers, and hides the rest of Plotly's folder."""
+    """Adds the security headers, and hides the rest of the libraries' folders."""
 
     async def get_response(self, path: str, scope: Scope) -> Response:
         if path not in _FILE_NAMES:
             raise HTTPException(404)
         response = await super().get_response(path, scope)
-        response.headers.update(_HEADERS)
+        response.headers.update(_headers())
         return response
 
 
@@ -52,7 +58,9 @@ def _index_html() -> bytes:
     return html.replace(b"</head>", placeholders + b"</head>")
 
 
-def install(app: FastAPI) -> None:
-    app.add_route("/", lambda _: HTMLResponse(_index_html(), headers=_HEADERS))
-    static = _PageFiles(packages=[(__package__, "static"), ("plotly", "package_data")])
-    app.mount("/web", GZipMiddleware(static, compresslevel=6))
+def install(app: FastAPI, map_origin: str | None) -> None:
+    docs = (files(__package__) / "docs.html").read_bytes()
+    app.add_route("/", lambda _: HTMLResponse(_index_html(), headers=_headers(map_origin)))
+    # Swagger UI has its icons in its style sheet.
+    app.add_route("/docs", lambda _: HTMLResponse(docs, headers=_headers("data:")))
+    app.mount("/web", GZipMiddleware(_PageFiles(packages=[*_FOLDERS]), compresslevel=6))

@@ -1,7 +1,7 @@
 // The headline figures of a stream, and its settings.
 
 import { byId, element, fill, say } from "./dom.js";
-import { amount, bytes, count, counted, distance } from "./format.js";
+import { amount, bytes, count, counted, distance, lowerBound, streamTime, upperBound } from "./format.js";
 
 /** What memory is measured against. */
 export const allowance = ({ levels, k, disorder }) => Math.max(1, levels) * (k + disorder);
@@ -14,11 +14,13 @@ function tile(label, value, detail) {
 const AMONG = { points: "on points", anywhere: "anywhere", sites: "on sites" };
 
 function quality({ radius, lower_bound: bound, placement }, metric) {
-  const factor = radius === 0 ? "1.00×" : `${(Math.ceil((100 * radius) / bound - 1e-6) / 100).toFixed(2)}×`;
-  return tile("Proven within", factor, `the best ${AMONG[placement]} is ≥ ${distance(bound, metric)}`);
+  const ratio = radius === 0 ? 1 : radius / bound;
+  const factor = Number.isFinite(ratio) ? `${(Math.ceil(100 * ratio - 1e-6) / 100).toFixed(2)}×` : "–";
+  return tile("Proven within", factor, `the best ${AMONG[placement]} is ≥\u00a0${lowerBound(bound, metric)}`);
 }
 
-export function showFigures({ answer, memory }, { metric, mode }) {
+export function showFigures({ answer, memory }, stream) {
+  const { metric, mode, clock } = stream;
   const compact = mode === "compact";
   const ignored = answer.outliers.length;
   const centers = counted(answer.centers.length + answer.fixed.length, "centre");
@@ -27,14 +29,16 @@ export function showFigures({ answer, memory }, { metric, mode }) {
     compact
       ? tile("Live points", "–", "unknown if compact")
       : tile("Live points", count(answer.live_points), `around ${centers}`),
-    tile("Radius", distance(answer.radius, metric), compact ? "an upper bound" : covers),
+    tile("Radius", upperBound(answer.radius, metric), compact ? "an upper bound" : covers),
     quality(answer, metric),
-    tile("Memory", bytes(memory.state_bytes), counted(memory.stored_points, "stored point")),
+    compact
+      ? tile("Memory", bytes(memory.state_bytes), counted(memory.stored_points, "stored point"))
+      : tile("Travelled", distance(answer.travel, metric), "by all centres, in straight lines"),
   ]);
-  say("travel", answer.travel === null ? "" : `${distance(answer.travel, metric)} travelled`);
+  say("replay", clock === "event" && answer.as_of !== null ? `Replay at ${streamTime(answer.as_of, stream)}` : "");
   const sum = `${counted(memory.levels, "level")}, k = ${count(memory.k)}, H ≈ ${count(memory.disorder)}`;
   const caveat = compact ? "" : " Full mode keeps all live points, whatever H is.";
-  say("memory-note", `${sum}: ratio ${amount(memory.stored_points / allowance(memory))}.${caveat}`);
+  say("memory-note", `${bytes(memory.state_bytes)}. ${sum}: ratio ${amount(memory.stored_points / allowance(memory))}.${caveat}`);
 }
 
 export function showSettings(stream) {
@@ -44,6 +48,7 @@ export function showSettings(stream) {
     stream.placement === "anywhere" && "placed anywhere",
     stream.site_count && counted(stream.site_count, "site"),
     stream.fixed_count && `${count(stream.fixed_count)} fixed`,
+    stream.outliers && counted(stream.outliers, "outlier"),
     stream.slack && `slack ${stream.slack}`,
     stream.metric,
     stream.dimension && stream.metric !== "haversine" && counted(stream.dimension, "dimension"),

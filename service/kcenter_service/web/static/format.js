@@ -1,41 +1,54 @@
 // Numbers, times and users' values as short text.
 
-const LONGEST_TEXT = 1000;
-
 export const count = (value) => value.toLocaleString("en");
 
-export const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const counted = (value, noun, plural = `${noun}s`) => `${count(value)} ${value === 1 ? noun : plural}`;
 
-export function amount(value) {
+/** Three digits, or all those before the point. */
+export function amount(value, roundingMode = "halfExpand") {
   const size = Math.abs(value);
-  if (size >= 1e9 || (size > 0 && size < 1e-4)) return value.toExponential(2);
-  return size >= 1000 ? count(Math.round(value)) : String(Number(value.toPrecision(3)));
+  const notation = size >= 1e9 || (size > 0 && size < 1e-4) ? "scientific" : "standard";
+  const digits = notation === "standard" && size >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 };
+  return value.toLocaleString("en", { notation, roundingMode, ...digits }).toLowerCase();
 }
 
-export function distance(value, metric) {
-  if (metric === "haversine") return value < 1000 ? `${amount(value)} m` : `${amount(value / 1000)} km`;
-  return metric === "cosine" ? `${amount(value)} rad` : amount(value);
+export function distance(value, metric, roundingMode) {
+  const inUnits = (size) => amount(value / size, roundingMode);
+  if (metric === "haversine") return value < 1000 ? `${inUnits(1)} m` : `${inUnits(1000)} km`;
+  return metric === "cosine" ? `${inUnits(1)} rad` : inUnits(1);
 }
+
+// A radius is rounded up and a lower bound down, so that what is shown is still true.
+export const upperBound = (value, metric) => distance(value, metric, "ceil");
+export const lowerBound = (value, metric) => distance(value, metric, "floor");
 
 export function bytes(value) {
   const power = Math.floor(Math.log2(Math.max(value, 1)) / 10);
   return `${amount(value / 1024 ** power)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
-export function place([lon, lat]) {
-  const degrees = (value, sides) => `${Math.abs(value).toFixed(2)}°${sides[Number(value < 0)]}`;
+export function place([lon, lat], decimals = 4) {
+  const degrees = (value, sides) => `${Math.abs(value).toFixed(decimals)}°${sides[Number(value < 0)]}`;
   return `${degrees(lat, "NS")}, ${degrees(lon, "EW")}`;
 }
 
-/** An event clock may stand at a time that no calendar has. */
-export function clock(seconds) {
+/** Folded coordinates are not the stream's own, so they are not shown. */
+export function position(coords, { metric, folded }) {
+  if (folded || !coords) return "";
+  if (metric === "haversine") return place(coords);
+  const shown = coords.slice(0, 4).map((value) => Number(value.toPrecision(7)));
+  return `(${shown.join(", ")}${coords.length > shown.length ? ", …" : ""})`;
+}
+
+/** With a `timeZone`, or on another day than today, it has its date. */
+export function moment(seconds, timeZone) {
   const date = new Date(seconds * 1000);
-  return Number.isNaN(date.getTime()) ? amount(seconds) : date.toLocaleTimeString("en-GB");
+  if (Number.isNaN(date.getTime())) return amount(seconds); // an event clock may be off the calendar
+  if (!timeZone && date.toDateString() === new Date().toDateString()) return date.toLocaleTimeString("en-GB");
+  return date.toLocaleString("en-GB", { dateStyle: "medium", timeStyle: timeZone ? "long" : "medium", timeZone });
 }
 
-/** A centre that stands anywhere has no id, so its position names it. */
-export const nameOf = ({ id, coords }) => id ?? coords.slice(0, 4).map((value) => Number(value.toPrecision(7))).join(", ");
+/** A time on a stream's clock. A replay's is in the zone of its events, not the reader's. */
+export const streamTime = (seconds, { clock, timezone }) => moment(seconds, clock === "event" ? (timezone ?? "UTC") : undefined);
 
-export function asText(value) {
-  return (typeof value === "string" ? value : JSON.stringify(value)).slice(0, LONGEST_TEXT);
-}
+export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));

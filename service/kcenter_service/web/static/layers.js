@@ -1,69 +1,80 @@
-// The traces of the scatter plot, from the bottom up.
+// Draws a scene, from the bottom up.
+//
+// A scene has lists of places, each with its `xy` in the plane: `sites`, `points`, `outliers`,
+// `worst`, `witnesses`, `proposed` and `centers`. It also has `circles` and `moves`.
 
-import { HUES, color, hueOf } from "./plot.js";
+import { grid, ruler } from "./backdrop.js";
+import { hueOf, svg } from "./dom.js";
+import { count } from "./format.js";
+import { arrow, label, lines, marks, pin, pointer } from "./shapes.js";
 
-export const MOST_CIRCLES = 100;
 const MOST_LABELS = 40;
+const EDGE_PX = 14;
+const PIN_PX = 14;
+const SECTORS = 24;
 
-const columns = (xys) => ({ x: xys.map((xy) => xy[0]), y: xys.map((xy) => xy[1]) });
-
-function lines(name, paths, line) {
-  const joined = paths.flatMap((path) => [...path, [null, null]]);
-  return { name, ...columns(joined), mode: "lines", line, hoverinfo: "skip" };
+function dots(points, viewport) {
+  const size = points.length > 300 ? "small" : "";
+  const byHue = Map.groupBy(points, ({ slot }) => hueOf(slot));
+  return [...byHue].map(([hue, members]) => marks("point", members.map(({ xy }) => viewport.toPixel(xy)), `${hue} ${size}`));
 }
 
-function markers(name, places, projection, marker) {
-  const xys = places.map((place) => projection.project(place.coords));
-  return { name, ...columns(xys), mode: "markers", marker, hoverinfo: "none", customdata: places };
-}
-
-function circles(centers, radius, projection) {
-  if (!projection.outline || centers.length > MOST_CIRCLES) return [];
-  return centers.map(({ coords, slot }) => {
-    const { line, filled } = projection.outline(coords, radius);
-    return {
-      ...lines("circle", [line], { width: 1, color: color(hueOf(slot), 0.5) }),
-      fill: filled ? "toself" : "none",
-      fillcolor: color(hueOf(slot), 0.05),
-    };
+function circles(scene, viewport, selected) {
+  return scene.circles.map(({ slot, lines: pieces, filled }) => {
+    const look = slot === undefined ? "proposed-circle" : `circle ${hueOf(slot)} ${slot === selected ? "selected" : ""}`;
+    return lines(`${look} ${filled ? "filled" : ""}`, pieces.map((piece) => piece.map((xy) => viewport.toPixel(xy))));
   });
 }
 
-function dots(points, projection) {
-  return Array.from({ length: HUES }, (_, hue) => {
-    const members = points.filter(({ slot }) => slot % HUES === hue);
-    const size = points.length > 200 ? 4 : 7;
-    return markers("point", members, projection, { size, color: color(hueOf(hue), 0.7) });
+function arrows(moves, viewport) {
+  const arrowOf = ({ slot, from, to, freshness }) =>
+    arrow({ class: hueOf(slot), opacity: 0.25 + 0.75 * freshness }, viewport.toPixel(from), viewport.toPixel(to), PIN_PX);
+  return moves.map(arrowOf);
+}
+
+/** Pins have numbers while few enough are in view. The selected one always has, and is on top. */
+function pins(centers, viewport, selected) {
+  const isSelected = ({ slot }) => slot === selected;
+  return centers.toSorted((a, b) => isSelected(a) - isSelected(b)).map((center) => {
+    const { slot, xy, fixed } = center;
+    const text = centers.length <= MOST_LABELS || isSelected(center) ? String(slot) : "";
+    const look = `${fixed ? "fixed-center" : "center"} ${hueOf(slot)} ${isSelected(center) ? "selected" : ""}`;
+    return pin(look, viewport.toPixel(xy), text, fixed);
   });
 }
 
-function pins(name, symbol, centers, projection) {
-  const labelled = centers.length <= MOST_LABELS;
-  const marker = {
-    symbol,
-    size: labelled ? 20 : 8,
-    color: centers.map(({ slot }) => color(hueOf(slot))),
-    line: { width: labelled ? 2 : 1, color: color("card") },
-  };
-  return {
-    ...markers(name, centers, projection, marker),
-    mode: labelled ? "markers+text" : "markers",
-    text: centers.map(({ slot }) => String(slot)),
-    textfont: { size: 11, weight: 700, color: color("card") },
-  };
+/** Outliers and centres that are out of view, gathered by direction, each group at a pixel of the edge. */
+export function straysOf(scene, viewport) {
+  const half = viewport.size.map((length) => length / 2);
+  const angleOf = ({ xy }) => Math.atan2(viewport.middle[1] - xy[1], xy[0] - viewport.middle[0]);
+  const away = [...scene.outliers, ...scene.centers].filter(({ xy }) => !viewport.holds(xy));
+  const groups = Map.groupBy(away, (place) => Math.round((angleOf(place) * SECTORS) / (2 * Math.PI)));
+  return [...groups.values()].map((places) => {
+    const angle = angleOf(places[0]);
+    const heading = [Math.cos(angle), Math.sin(angle)];
+    const reach = Math.min(...half.map((length, axis) => (length - EDGE_PX) / Math.abs(heading[axis])));
+    const inset = (px) => half.map((length, axis) => length + (reach - px) * heading[axis]);
+    return { places, angle, pixel: inset(0), labelPixel: inset(18) };
+  });
 }
 
-export function layersOf({ answer, points, sites }, projection) {
-  const mark = (symbol) => ({ symbol, size: 10, color: color("ink"), line: { width: 1.5, color: color("ink") } });
-  const worst = answer.worst_served && answer.radius > 0 ? [answer.worst_served] : [];
-  return [
-    lines("grid", projection.grid ?? [], { width: 1, color: color("muted", 0.25) }),
-    ...circles([...answer.centers, ...answer.fixed], answer.radius, projection),
-    markers("site", sites, projection, { symbol: "square-open", size: 6, color: color("muted", 0.7) }),
-    ...dots(points ?? [], projection),
-    markers("outlier", answer.outliers, projection, mark("x-thin")),
-    markers("worst served", worst, projection, mark("diamond-open")),
-    pins("fixed centre", "square", answer.fixed, projection),
-    pins("centre", "circle", answer.centers, projection),
+function strayMarks({ places, angle, pixel, labelPixel }) {
+  return [pointer(pixel, angle), label("tick stray-count", labelPixel, places.length > 1 ? count(places.length) : "")];
+}
+
+export function layersOf(scene, projection, viewport, selected) {
+  const inView = (places) => places.filter(({ xy }) => viewport.holds(xy));
+  const marked = (symbol, places) => marks(symbol, inView(places).map(({ xy }) => viewport.toPixel(xy)));
+  const layers = [
+    grid(projection, viewport),
+    circles(scene, viewport, selected),
+    dots(inView(scene.points), viewport),
+    [marked("site", scene.sites), marked("outlier", scene.outliers), marked("witness", scene.witnesses), marked("worst", scene.worst)],
+    arrows(scene.moves, viewport),
+    pins(inView(scene.centers), viewport, selected),
+    [marked("proposed", scene.proposed)],
+    straysOf(scene, viewport).flatMap(strayMarks),
+    ruler(projection, viewport),
   ];
+  return layers.map((shapes) => svg("g", {}, ...shapes));
 }

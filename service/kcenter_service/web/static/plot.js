@@ -1,8 +1,7 @@
-// What the plots share. Plotly reads its texts as markup, so it is given only numbers of ours.
+// What the charts share. Plotly reads its texts as markup, so it is given only numbers of ours.
 
 import { byId } from "./dom.js";
 
-export const HUES = 10;
 const CONFIG = { displayModeBar: false, showTips: false, doubleClick: false };
 
 const style = getComputedStyle(document.body);
@@ -11,8 +10,6 @@ export function color(name, opacity = 1) {
   const hex = style.getPropertyValue(`--${name}`).trim();
   return `rgba(${[1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16))},${opacity})`;
 }
-
-export const hueOf = (slot) => `hue-${slot % HUES}`;
 
 export function axis(options) {
   // Other formats of exponents need inline styles, which the page's policy forbids.

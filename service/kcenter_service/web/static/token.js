@@ -7,6 +7,8 @@ let asking = null;
 
 export const token = () => sessionStorage.getItem(KEY);
 
+export const isAsking = () => asking !== null;
+
 async function ask() {
   const dialog = byId("sign-in");
   const input = byId("token");

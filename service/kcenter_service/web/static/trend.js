@@ -12,12 +12,13 @@ function localTime(ms) {
 }
 
 export class Trend {
-  #id; #suffix;
+  #id; #unit;
   #history = [];
 
-  constructor(id, signal, suffix = "") {
+  /** The `unit` has the axis's `scale` and `suffix`, and writes a `value` and a `yardstick` as text. */
+  constructor(id, signal, unit) {
     this.#id = id;
-    this.#suffix = suffix;
+    this.#unit = { scale: 1, suffix: "", ...unit };
     onRestyle(id, signal, () => this.#draw());
   }
 
@@ -29,15 +30,17 @@ export class Trend {
   }
 
   #line(field, line) {
+    const values = this.#history.map((entry) => entry[field]);
     const last = this.#history.length - 1;
     return {
       x: this.#history.map(({ at }) => localTime(at)),
-      y: this.#history.map((entry) => entry[field]),
+      y: values.map((value) => value && value * this.#unit.scale),
+      text: values.map((value) => (value === null ? "" : this.#unit[field](value))),
       mode: "lines+markers",
       line: { width: 2, ...line },
       marker: { size: this.#history.map((_, index) => (index === last ? 7 : 0)), opacity: 1, line: { width: 0 } },
       cliponaxis: false,
-      hovertemplate: "%{y}<extra></extra>",
+      hovertemplate: "%{text}<extra></extra>",
     };
   }
 
@@ -45,13 +48,13 @@ export class Trend {
     if (!this.#history.length) return;
     const end = this.#history.at(-1).at;
     const range = [Math.min(this.#history[0].at, end - LEAST_SHOWN_MS), end].map(localTime);
-    const top = Math.max(...this.#history.flatMap(({ value, yardstick }) => [value, yardstick]));
+    const top = this.#unit.scale * Math.max(...this.#history.flatMap(({ value, yardstick }) => [value, yardstick]));
     const traces = [
       this.#line("yardstick", { color: color("hue-1"), dash: "dot" }),
       { ...this.#line("value", { color: color("hue-0") }), fill: "tonexty", fillcolor: color("hue-0", 0.08) },
     ];
     const time = { type: "date", range, tickformat: "%H:%M:%S", hoverformat: "%H:%M:%S", showgrid: false };
-    const size = { range: [0, 1.15 * top || 1], ticksuffix: this.#suffix };
+    const size = { range: [0, 1.15 * top || 1], ticksuffix: this.#unit.suffix };
     draw(this.#id, traces, {
       xaxis: axis({ ...time, nticks: 4, tickangle: 0, spikecolor: color("muted"), spikethickness: -1 }),
       yaxis: axis({ ...size, nticks: 5 }),

@@ -1,73 +1,61 @@
-// Keeps the panels of one stream current, until the signal says that another is chosen.
+// Keeps the page current for one subject, until the signal says that another is chosen.
+//
+// A subject has the `name` that the link gives, or its `malformed` text, and the `stream` if it exists.
 
 import { get, streamPath } from "./api.js";
 import { byId } from "./dom.js";
-import { followChanges } from "./feed.js";
-import { allowance, showFigures } from "./figures.js";
-import { addChange, addGap, clearChanges, showCenters, showRejections } from "./lists.js";
-import { repeat } from "./repeat.js";
-import { Scatter } from "./scatter.js";
-import { report, troubleOf } from "./status.js";
-import { Trend } from "./trend.js";
-import { showWelcome } from "./welcome.js";
+import { Panels } from "./panels.js";
+import { watchRejections } from "./rejections.js";
+import { centersOf } from "./scene.js";
+import { poll, report } from "./status.js";
+import { hideWelcome, showWelcome } from "./welcome.js";
 
 const SAMPLE_SIZE = 1500;
 const SAMPLE_MS = 1000;
-const REJECTIONS_MS = 3000;
 
-function reveal(visible, ...ids) {
-  for (const id of ids) byId(id).hidden = !visible;
+function stalenessOf({ problem, answer }) {
+  if (problem) return { cause: problem };
+  return answer.catching_up ? { cause: "the service is still reading earlier events", passing: true } : null;
 }
 
-function watchSample(stream, signal) {
-  const [scale, suffix] = { haversine: [1e-3, " km"], cosine: [1, " rad"] }[stream.metric] ?? [1, ""];
-  const scatter = new Scatter(stream, signal);
-  const radius = new Trend("radius", signal, suffix);
-  const stored = new Trend("memory", signal);
-  const step = async () => {
-    const sample = await get(streamPath(stream.name, `sample?limit=${SAMPLE_SIZE}`), signal);
-    const { answer, memory } = sample;
-    const centers = [...answer.centers, ...answer.fixed.map((center) => ({ ...center, fixed: true }))];
-    // After a stream's first point, its metric is known only from the next list of streams.
-    const drawable = centers.length > 0 && stream.metric && stream.dimension;
-    report("sample", answer.catching_up ? { label: "Catching up" } : null);
-    reveal(!drawable, "welcome");
-    reveal(drawable, "picture", "centers-card");
-    if (!drawable) return;
-    showFigures(sample, stream);
-    showCenters(centers);
-    scatter.show(sample);
-    radius.add(scale * answer.radius, scale * answer.lower_bound);
-    stored.add(memory.stored_points, allowance(memory));
+/** A stream that is made again, or takes another shape, gets new panels. */
+function watchSample(stream, baseMap, signal, onSample) {
+  let shown = null;
+  const query = () => new URLSearchParams({ limit: SAMPLE_SIZE, window: shown?.panels.window ?? "" });
+  const forget = () => {
+    shown?.stop.abort();
+    shown = null;
   };
-  repeat(signal, SAMPLE_MS, step, (error) => report("sample", troubleOf(error)));
-}
-
-function watchChanges({ name, mode, metric }, signal) {
-  if (mode === "compact") {
-    clearChanges("A compact stream chooses its centres afresh for each answer, so it has no feed.");
-  } else {
-    clearChanges("No centre has changed since this stream was opened here.");
-    followChanges(name, signal, (change) => addChange(change, metric), addGap);
-  }
-}
-
-/** A name without a stream may still have rejections, which are then the reason. */
-function watchRejections(name, signal) {
-  repeat(signal, REJECTIONS_MS, async () => {
-    showRejections((await get(streamPath(name, "rejected"), signal)).rejected);
-    reveal(true, "rejected-card");
+  signal.addEventListener("abort", forget);
+  poll("sample", signal, SAMPLE_MS, async () => {
+    const sample = await get(streamPath(stream.name, `sample?${query()}`), signal).catch((error) => {
+      if (error.status === 422) forget(); // the window was for another dimension
+      throw error;
+    });
+    const { epoch, metric, dimension, answer } = sample;
+    const identity = [epoch, metric, dimension].join();
+    const drawable = centersOf(answer).length > 0;
+    if (identity !== shown?.identity) forget();
+    onSample({ drawable, asOf: answer.as_of });
+    if (drawable && !shown) {
+      const stop = new AbortController();
+      shown = { identity, stop, panels: new Panels({ ...stream, metric }, baseMap, stop.signal) };
+    }
+    if (drawable) shown.panels.show(sample);
+    return stalenessOf(sample);
   });
 }
 
-export function watch(name, stream, signal) {
-  report("sample", null);
-  showWelcome(name, stream);
-  reveal(!stream, "welcome");
-  reveal(false, "picture", "centers-card", "rejected-card");
-  if (name) watchRejections(name, signal);
-  if (stream) {
-    watchSample(stream, signal);
-    watchChanges(stream, signal);
-  }
+export function watch(subject, baseMap, signal) {
+  const known = { drawable: subject.stream ? null : false }; // null until the first sample
+  const learn = (facts) => {
+    Object.assign(known, facts);
+    byId("picture").hidden = !known.drawable;
+    if (known.drawable === false) showWelcome(subject, known);
+    else hideWelcome();
+  };
+  report("sample", subject.stream ? { label: "Connecting" } : null);
+  learn({});
+  watchRejections(subject.name, signal, (latest) => learn({ latest }));
+  if (subject.stream) watchSample(subject.stream, baseMap, signal, learn);
 }

@@ -1,33 +1,39 @@
-// The empty state, with a command that sends a first event to this very service.
+// What stands in the picture's place when there is nothing to draw: why, and how to begin.
 
-import { say } from "./dom.js";
-import { token } from "./token.js";
+import { firstCommand } from "./command.js";
+import { byId, say } from "./dom.js";
+import { moment } from "./format.js";
+import { reasonOf } from "./rejections.js";
+import { report } from "./status.js";
 
-const MOST_COORDINATES = 32;
+// A stream that exists has had good events or settings, so only a recent rejection explains it.
+const RECENT_S = 600;
 
-function eventFor(stream) {
-  const ttl = '"ttl": 600';
-  if (!stream?.dimension || stream.metric === "haversine") {
-    const flat = stream?.metric && stream.metric !== "haversine";
-    return `{"id": "a", ${flat ? '"coords": [1, 2]' : '"lon": -73.98, "lat": 40.75'}, ${ttl}}`;
-  }
-  const coords = Array.from({ length: Math.min(stream.dimension, MOST_COORDINATES) }, (_, axis) => axis + 1);
-  return `{"id": "a", "coords": [${coords.join(", ")}${stream.dimension > MOST_COORDINATES ? ", …" : ""}], ${ttl}}`;
-}
-
-const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
-
-function titleFor(name, stream) {
+function titleFor({ name, malformed, stream }, isRejecting) {
+  if (malformed) return "This link names no stream";
   if (stream) return `${name} has no live points`;
+  if (isRejecting) return name ? `Every event for ${name} was rejected` : "Every event so far was rejected";
   return name ? `There is no stream ${name} yet` : "No streams yet";
 }
 
-export function showWelcome(name, stream) {
-  const lines = [
-    `curl ${quoted(new URL(`v1/streams/${name ?? "orders"}/points`, location.href).href)}`,
-    token() && '-H "Authorization: Bearer $KCENTER_TOKEN"',
-    `-d ${quoted(eventFor(stream))}`,
-  ];
-  say("welcome-title", titleFor(name, stream));
-  say("first-event", lines.filter(Boolean).join(" \\\n  "));
+function causeFor({ malformed }, rejection) {
+  if (malformed) return `“${malformed}” cannot be a stream's name, which has only letters, digits, dots, hyphens and underscores.`;
+  return rejection ? `The latest rejection, at ${moment(rejection.time)}: ${reasonOf(rejection)}. The list below has more.` : "";
+}
+
+/** `asOf` is the time on the stream's clock, and `latest` its newest rejection. */
+export function showWelcome(subject, { asOf, latest }) {
+  const { name, malformed, stream } = subject;
+  const isRejecting = latest && !malformed && (!stream || Date.now() / 1000 - latest.time < RECENT_S);
+  say("welcome-title", titleFor(subject, isRejecting));
+  say("welcome-cause", causeFor(subject, isRejecting && latest));
+  say("first-event", firstCommand(name ?? "orders", stream ?? {}, asOf));
+  byId("first-steps").hidden = Boolean(malformed);
+  byId("welcome").hidden = false;
+  report("welcome", malformed ? { label: "Bad link" } : isRejecting ? { label: "Rejecting events" } : null);
+}
+
+export function hideWelcome() {
+  byId("welcome").hidden = true;
+  report("welcome", null);
 }
