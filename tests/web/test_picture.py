@@ -115,14 +115,15 @@ def test_zooming_in_shows_more_points(tab, service, metric, dimension):
 
 def test_a_move_is_an_arrow_and_adds_to_the_distance_travelled(tab, service):
     service.ok("PUT", "van", {"k": 1, "placement": "anywhere", "metric": "euclidean"})
-    service.publish("van", point("a", 0))
+    service.ok("PUT", "van/fixed", [{"id": "depot", "coords": [0, 50]}])
+    service.publish("van", point("a", 0), point("at the depot", 0, 50))
     tab.open(service.url, "van")
     tab.sees("#centers", "(0, 0)")
-    service.publish("van", point("b", 20))
+    service.publish("van", point("a", 20))
     tab.sees("#legend", "recent move")
-    tab.sees("#figures .card:has-text('Travelled')", f"{service.centers('van')['travel']:.3g}")
+    tab.sees("#figures .card:has-text('Travelled')", "20")
     (pin,), (tail,) = tab.drawn(".center"), tab.drawn("g:has(> .move)")
-    assert tail == pytest.approx(tab.drawn(".point").min(axis=0), abs=0.2)
+    assert tail == pytest.approx([tab.drawn(".fixed-center")[0, 0], pin[1]], abs=0.2)
     assert tab.drawn(".move")[1, 0] == pytest.approx(pin[0] - tail[0] - 14, abs=0.3)
 
 

@@ -9,7 +9,6 @@ from typing import Annotated
 import msgspec
 from fastapi import APIRouter, HTTPException, Path, Request, Response
 
-from kcenter.metrics import MetricName
 from kcenter_service.errors import Conflict
 from kcenter_service.formats.json import BAD_JSON
 from kcenter_service.http.coords import WithCoords, without_coords
@@ -69,7 +68,7 @@ class JobInfo(msgspec.Struct):
     stream: str | None = None
     as_of: float | None = None
     offsets: dict[int, int] | None = None
-    metric: MetricName | None = None  # which gives the unit of the result's distances
+    metric: str | None = None  # which gives the unit of the result's distances
 
 
 class JobList(msgspec.Struct):

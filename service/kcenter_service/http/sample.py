@@ -154,7 +154,6 @@ async def get_sample(
         return _Taken(answer, sample, memory, stream.places.get("sites"), stream.feed.epoch)
 
     taken = await service.ask(name, take)
-    service.proofs.watch(name)
     catching_up = service.catching_up(name, taken.answer)
     problem = service.input_problem(name)
 

@@ -9,7 +9,8 @@ import { centersOf } from "./scene.js";
 function matching(centers, text) {
   if (!text) return centers;
   const isSlot = ({ slot }) => String(slot) === text;
-  const mentions = ({ id, payload }) => [id, payload].some((value) => value !== null && asText(value).toLowerCase().includes(text));
+  const mentions = ({ id, payload }) =>
+    [id, payload].some((value) => value !== null && asText(value).toLowerCase().includes(text));
   return [...centers.filter(isSlot), ...centers.filter((center) => !isSlot(center) && mentions(center))];
 }
 
@@ -30,7 +31,11 @@ export class CenterList {
     const list = byId("centers");
     const row = list.querySelector("[aria-pressed=true]");
     // Only the list scrolls, so that the picture stays under the finger.
-    if (row) list.scrollTop = Math.min(Math.max(list.scrollTop, row.offsetTop + row.offsetHeight - list.clientHeight), row.offsetTop);
+    if (row)
+      list.scrollTop = Math.min(
+        Math.max(list.scrollTop, row.offsetTop + row.offsetHeight - list.clientHeight),
+        row.offsetTop,
+      );
   }
 
   show(sample) {
@@ -39,15 +44,29 @@ export class CenterList {
     const largest = Math.max(1, ...centers.map(({ size }) => size));
     let listed = matching(centers, byId("find").value.trim().toLowerCase());
     const chosen = centers.find(({ slot }) => slot === this.#selected);
-    if (chosen && !listed.slice(0, MOST_ROWS).includes(chosen)) listed = [chosen, ...listed.filter((each) => each !== chosen)];
-    showRows("centers", rowsOf(listed, (center) => this.#row(center, largest), "Find one by its slot or id."), "No centre matches.");
+    if (chosen && !listed.slice(0, MOST_ROWS).includes(chosen))
+      listed = [chosen, ...listed.filter((each) => each !== chosen)];
+    showRows(
+      "centers",
+      rowsOf(listed, (center) => this.#row(center, largest), "Find one by its slot or id."),
+      "No centre matches.",
+    );
   }
 
   #row({ slot, id, coords, payload, size, fixed, moved }, largest) {
     const where = position(coords, this.#sample);
     const lastMove = moved && `last move ${distance(moved, this.#sample.metric)}`;
-    const text = twoLines(id ?? (where || `Centre ${slot}`), id !== null && where, lastMove, payload !== null && asText(payload));
+    const text = twoLines(
+      id ?? (where || `Centre ${slot}`),
+      id !== null && where,
+      lastMove,
+      payload !== null && asText(payload),
+    );
     const members = size === null ? [] : [span("size", count(size)), bar(size / largest)];
-    return element("li", hueOf(slot), choice(slot, slot === this.#selected, slotBadge(slot), text, fixed ? tag("fixed") : "", ...members));
+    return element(
+      "li",
+      hueOf(slot),
+      choice(slot, slot === this.#selected, slotBadge(slot), text, fixed ? tag("fixed") : "", ...members),
+    );
   }
 }

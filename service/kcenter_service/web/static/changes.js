@@ -44,8 +44,13 @@ export function watchChanges(stream, signal) {
   byId("changes").replaceChildren(element("li", "remark placeholder", placeholder));
   if (compact) return;
   const add = (change) => {
-    const lines = [line("", what(change, stream)), line("quiet", `${streamTime(change.as_of, stream)} · ${why(change)}`)];
+    const lines = [
+      line("", what(change, stream)),
+      line("quiet", `${streamTime(change.as_of, stream)} · ${why(change)}`),
+    ];
     prepend(element("li", "", slotBadge(change.slot), span("two-lines", ...lines)));
   };
-  followChanges(stream.name, signal, add, () => prepend(remark("The feed began afresh here, so some changes may be missing.")));
+  followChanges(stream.name, signal, add, () =>
+    prepend(remark("The feed began afresh here, so some changes may be missing.")),
+  );
 }

@@ -35,10 +35,16 @@ export function showFigures({ answer, memory }, stream) {
       ? tile("Memory", bytes(memory.state_bytes), counted(memory.stored_points, "stored point"))
       : tile("Travelled", distance(answer.travel, metric), "by all centres, in straight lines"),
   ]);
-  say("replay", clock === "event" && answer.as_of !== null ? `Replay at ${streamTime(answer.as_of, stream)}` : "");
+  say(
+    "replay",
+    clock === "event" && answer.as_of !== null ? `Replay at ${streamTime(answer.as_of, stream)}` : "",
+  );
   const sum = `${counted(memory.levels, "level")}, k = ${count(memory.k)}, H ≈ ${count(memory.disorder)}`;
   const caveat = compact ? "" : " Full mode keeps all live points, whatever H is.";
-  say("memory-note", `${bytes(memory.state_bytes)}. ${sum}: ratio ${amount(memory.stored_points / allowance(memory))}.${caveat}`);
+  say(
+    "memory-note",
+    `${bytes(memory.state_bytes)}. ${sum}: ratio ${amount(memory.stored_points / allowance(memory))}.${caveat}`,
+  );
 }
 
 export function showSettings(stream) {
@@ -55,5 +61,8 @@ export function showSettings(stream) {
     `${stream.mode} mode`,
     `${stream.clock} clock`,
   ];
-  fill(byId("settings"), (texts ?? []).filter(Boolean).map((text) => element("li", "", text)));
+  fill(
+    byId("settings"),
+    (texts ?? []).filter(Boolean).map((text) => element("li", "", text)),
+  );
 }

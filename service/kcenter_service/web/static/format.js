@@ -8,8 +8,10 @@ export const counted = (value, noun, plural = `${noun}s`) => `${count(value)} ${
 export function amount(value, roundingMode = "halfExpand") {
   const size = Math.abs(value);
   const notation = size >= 1e9 || (size > 0 && size < 1e-4) ? "scientific" : "standard";
-  const digits = notation === "standard" && size >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 };
-  return value.toLocaleString("en", { notation, roundingMode, ...digits }).toLowerCase();
+  const digits =
+    notation === "standard" && size >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 };
+  const cleaned = Number(value.toPrecision(10)); // so that 20.00000000002 is not rounded up to 20.1
+  return cleaned.toLocaleString("en", { notation, roundingMode, ...digits }).toLowerCase();
 }
 
 export function distance(value, metric, roundingMode) {
@@ -45,10 +47,15 @@ export function moment(seconds, timeZone) {
   const date = new Date(seconds * 1000);
   if (Number.isNaN(date.getTime())) return amount(seconds); // an event clock may be off the calendar
   if (!timeZone && date.toDateString() === new Date().toDateString()) return date.toLocaleTimeString("en-GB");
-  return date.toLocaleString("en-GB", { dateStyle: "medium", timeStyle: timeZone ? "long" : "medium", timeZone });
+  return date.toLocaleString("en-GB", {
+    dateStyle: "medium",
+    timeStyle: timeZone ? "long" : "medium",
+    timeZone,
+  });
 }
 
 /** A time on a stream's clock. A replay's is in the zone of its events, not the reader's. */
-export const streamTime = (seconds, { clock, timezone }) => moment(seconds, clock === "event" ? (timezone ?? "UTC") : undefined);
+export const streamTime = (seconds, { clock, timezone }) =>
+  moment(seconds, clock === "event" ? (timezone ?? "UTC") : undefined);
 
 export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));

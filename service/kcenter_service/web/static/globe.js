@@ -2,7 +2,16 @@
 // It is true to scale around that middle, and has no seam at the date line or the poles.
 
 import { place } from "./format.js";
-import { EARTH_RADIUS_M, brokenAtLeaps, compass, geodesicCircle, middleOf, slabsAround, toPlace, toVector } from "./sphere.js";
+import {
+  EARTH_RADIUS_M,
+  brokenAtLeaps,
+  compass,
+  geodesicCircle,
+  middleOf,
+  slabsAround,
+  toPlace,
+  toVector,
+} from "./sphere.js";
 import { dot, norm, plus, scaled, spaced } from "./vectors.js";
 
 const WIDE_M = 2_000_000;
@@ -23,7 +32,11 @@ function unflatten([x, y], [east, north, up]) {
 }
 
 /** The far side's pole is the whole rim, so a line that passes it is broken, not drawn across. */
-const flattenLine = (line, axes) => brokenAtLeaps(line.map((point) => flatten(point, axes)), EARTH_RADIUS_M);
+const flattenLine = (line, axes) =>
+  brokenAtLeaps(
+    line.map((point) => flatten(point, axes)),
+    EARTH_RADIUS_M,
+  );
 
 function graticule(axes) {
   const meridians = spaced(-180, 150, 11).map((lon) => spaced(-90, 90, 60).map((lat) => [lon, lat]));

@@ -17,9 +17,21 @@ let newestId = null;
 
 function rowOf({ id, kind, status, progress, stream, created_at: createdAt, error }) {
   const cells = [tag(status), twoLines(`${kind} on ${stream ?? "supplied data"}`, moment(createdAt), id)];
-  if (status !== "succeeded") return element("li", "", ...cells, status === "running" ? bar(progress) : "", error ? span("whole quiet", error) : "");
+  if (status !== "succeeded")
+    return element(
+      "li",
+      "",
+      ...cells,
+      status === "running" ? bar(progress) : "",
+      error ? span("whole quiet", error) : "",
+    );
   const isOpen = id === open?.id;
-  return element("li", "", choice(id, isOpen, ...cells, span("quiet", isOpen ? "Hide" : "Result")), isOpen ? open.view.cloneNode(true) : "");
+  return element(
+    "li",
+    "",
+    choice(id, isOpen, ...cells, span("quiet", isOpen ? "Hide" : "Result")),
+    isOpen ? open.view.cloneNode(true) : "",
+  );
 }
 
 const show = () => showRows("jobs", rowsOf(jobs, rowOf), "No jobs.");
@@ -37,7 +49,11 @@ async function openResult(job, signal) {
 
 export function watchJobs(signal) {
   onChoice("jobs", signal, (id) => {
-    if (id !== open?.id) return openResult(jobs.find((job) => job.id === id), signal);
+    if (id !== open?.id)
+      return openResult(
+        jobs.find((job) => job.id === id),
+        signal,
+      );
     open = null;
     show();
   });
@@ -46,7 +62,8 @@ export function watchJobs(signal) {
     show();
     const newest = jobs.find(({ status }) => status === "succeeded");
     const isReading = open && open.id !== newestId;
-    if (newest?.id !== newestId && newest?.points <= MOST_POINTS_UNASKED && !isReading) openResult(newest, signal);
+    if (newest?.id !== newestId && newest?.points <= MOST_POINTS_UNASKED && !isReading)
+      openResult(newest, signal);
     newestId = newest?.id;
   });
 }

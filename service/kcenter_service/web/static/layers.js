@@ -16,31 +16,48 @@ const SECTORS = 24;
 function dots(points, viewport) {
   const size = points.length > 300 ? "small" : "";
   const byHue = Map.groupBy(points, ({ slot }) => hueOf(slot));
-  return [...byHue].map(([hue, members]) => marks("point", members.map(({ xy }) => viewport.toPixel(xy)), `${hue} ${size}`));
+  return [...byHue].map(([hue, members]) =>
+    marks(
+      "point",
+      members.map(({ xy }) => viewport.toPixel(xy)),
+      `${hue} ${size}`,
+    ),
+  );
 }
 
 function circles(scene, viewport, selected) {
   return scene.circles.map(({ slot, lines: pieces, filled }) => {
-    const look = slot === undefined ? "proposed-circle" : `circle ${hueOf(slot)} ${slot === selected ? "selected" : ""}`;
-    return lines(`${look} ${filled ? "filled" : ""}`, pieces.map((piece) => piece.map((xy) => viewport.toPixel(xy))));
+    const look =
+      slot === undefined ? "proposed-circle" : `circle ${hueOf(slot)} ${slot === selected ? "selected" : ""}`;
+    return lines(
+      `${look} ${filled ? "filled" : ""}`,
+      pieces.map((piece) => piece.map((xy) => viewport.toPixel(xy))),
+    );
   });
 }
 
 function arrows(moves, viewport) {
   const arrowOf = ({ slot, from, to, freshness }) =>
-    arrow({ class: hueOf(slot), opacity: 0.25 + 0.75 * freshness }, viewport.toPixel(from), viewport.toPixel(to), PIN_PX);
+    arrow(
+      { class: hueOf(slot), opacity: 0.25 + 0.75 * freshness },
+      viewport.toPixel(from),
+      viewport.toPixel(to),
+      PIN_PX,
+    );
   return moves.map(arrowOf);
 }
 
 /** Pins have numbers while few enough are in view. The selected one always has, and is on top. */
 function pins(centers, viewport, selected) {
   const isSelected = ({ slot }) => slot === selected;
-  return centers.toSorted((a, b) => isSelected(a) - isSelected(b)).map((center) => {
-    const { slot, xy, fixed } = center;
-    const text = centers.length <= MOST_LABELS || isSelected(center) ? String(slot) : "";
-    const look = `${fixed ? "fixed-center" : "center"} ${hueOf(slot)} ${isSelected(center) ? "selected" : ""}`;
-    return pin(look, viewport.toPixel(xy), text, fixed);
-  });
+  return centers
+    .toSorted((a, b) => isSelected(a) - isSelected(b))
+    .map((center) => {
+      const { slot, xy, fixed } = center;
+      const text = centers.length <= MOST_LABELS || isSelected(center) ? String(slot) : "";
+      const look = `${fixed ? "fixed-center" : "center"} ${hueOf(slot)} ${isSelected(center) ? "selected" : ""}`;
+      return pin(look, viewport.toPixel(xy), text, fixed);
+    });
 }
 
 /** Outliers and centres that are out of view, gathered by direction, each group at a pixel of the edge. */
@@ -59,17 +76,29 @@ export function straysOf(scene, viewport) {
 }
 
 function strayMarks({ places, angle, pixel, labelPixel }) {
-  return [pointer(pixel, angle), label("tick stray-count", labelPixel, places.length > 1 ? count(places.length) : "")];
+  return [
+    pointer(pixel, angle),
+    label("tick stray-count", labelPixel, places.length > 1 ? count(places.length) : ""),
+  ];
 }
 
 export function layersOf(scene, projection, viewport, selected) {
   const inView = (places) => places.filter(({ xy }) => viewport.holds(xy));
-  const marked = (symbol, places) => marks(symbol, inView(places).map(({ xy }) => viewport.toPixel(xy)));
+  const marked = (symbol, places) =>
+    marks(
+      symbol,
+      inView(places).map(({ xy }) => viewport.toPixel(xy)),
+    );
   const layers = [
     grid(projection, viewport),
     circles(scene, viewport, selected),
     dots(inView(scene.points), viewport),
-    [marked("site", scene.sites), marked("outlier", scene.outliers), marked("witness", scene.witnesses), marked("worst", scene.worst)],
+    [
+      marked("site", scene.sites),
+      marked("outlier", scene.outliers),
+      marked("witness", scene.witnesses),
+      marked("worst", scene.worst),
+    ],
     arrows(scene.moves, viewport),
     pins(inView(scene.centers), viewport, selected),
     [marked("proposed", scene.proposed)],

@@ -8,7 +8,9 @@ import { marks } from "./shapes.js";
 function caption({ answer, points }, scene, projection) {
   const sampled = points?.length < answer.live_points ? `A sample of ${count(points.length)} from ` : "";
   const sentences = [
-    points ? `${sampled}${counted(answer.live_points, "live point")}.` : "A compact stream keeps no points to show.",
+    points
+      ? `${sampled}${counted(answer.live_points, "live point")}.`
+      : "A compact stream keeps no points to show.",
     projection.note,
     projection.outline && scene.centers.length > MOST_CIRCLES && "Choose a centre to see its circle.",
   ];
@@ -26,7 +28,8 @@ export function showLegend(sample, scene, projection, strays) {
     ["proposed", "what-if centre", scene.proposed],
     ["stray", "out of view", strays],
   ];
-  const entry = ([symbol, meaning]) => element("li", "", svg("svg", { viewBox: "-9 -9 18 18" }, marks(symbol, [[0, 0]])), meaning);
+  const entry = ([symbol, meaning]) =>
+    element("li", "", svg("svg", { viewBox: "-9 -9 18 18" }, marks(symbol, [[0, 0]])), meaning);
   fill(byId("legend"), entries.filter(([, , places]) => places.length).map(entry));
   say("scatter-note", caption(sample, scene, projection));
 }

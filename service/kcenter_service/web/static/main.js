@@ -19,7 +19,9 @@ let watched = null;
 
 function showChoices(name) {
   const names = new Set([...streams.map((stream) => stream.name), name].filter(Boolean));
-  const prompt = name ? [] : [Object.assign(element("option", "", "Choose a stream"), { value: "", disabled: true })];
+  const prompt = name
+    ? []
+    : [Object.assign(element("option", "", "Choose a stream"), { value: "", disabled: true })];
   const select = byId("streams");
   fill(select, [...prompt, ...[...names].map((each) => element("option", "", each))]);
   if (select.value !== (name ?? "")) select.value = name ?? "";

@@ -12,7 +12,10 @@ export function mercator(positions, earlier) {
   const middleLon = nearestCopy(middleOf(positions)[0], earlier?.middleLon ?? 0);
   const project = ([lon, lat]) => {
     const shown = Math.max(-HIGHEST_LATITUDE, Math.min(lat, HIGHEST_LATITUDE));
-    return [nearestCopy(lon, middleLon) / 360 + 0.5, Math.asinh(Math.tan(shown * RADIANS)) / (2 * Math.PI) + 0.5];
+    return [
+      nearestCopy(lon, middleLon) / 360 + 0.5,
+      Math.asinh(Math.tan(shown * RADIANS)) / (2 * Math.PI) + 0.5,
+    ];
   };
   const outline = (center, radius) => {
     const lines = brokenAtLeaps(geodesicCircle(center, radius).map(project), 0.5);

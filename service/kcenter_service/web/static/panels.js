@@ -13,7 +13,11 @@ import { offerWhatIf } from "./whatif.js";
 const AXES = { haversine: { scale: 1e-3, suffix: " km" }, cosine: { suffix: " rad" } };
 
 export class Panels {
-  #stream; #scatter; #list; #radius; #stored;
+  #stream;
+  #scatter;
+  #list;
+  #radius;
+  #stored;
   #moves = new Moves();
 
   constructor(stream, baseMap, signal) {
@@ -21,7 +25,10 @@ export class Panels {
     this.#stream = stream;
     this.#scatter = new Scatter(baseMap, signal, (slot) => this.#select(slot));
     this.#list = new CenterList(signal, (slot) => this.#select(slot));
-    const bounds = { value: (value) => upperBound(value, metric), yardstick: (value) => lowerBound(value, metric) };
+    const bounds = {
+      value: (value) => upperBound(value, metric),
+      yardstick: (value) => lowerBound(value, metric),
+    };
     this.#radius = new Trend("radius", signal, { ...AXES[metric], ...bounds });
     this.#stored = new Trend("memory", signal, { value: count, yardstick: count });
     watchChanges(stream, signal);

@@ -16,7 +16,13 @@ function polygon(center, radius, sides) {
 }
 
 function plane({ metric, dimension }) {
-  const slabs = ([xs, ys]) => (dimension === 1 ? [[...xs, 1]] : [[...xs, 1, 0], [...ys, 0, 1]]);
+  const slabs = ([xs, ys]) =>
+    dimension === 1
+      ? [[...xs, 1]]
+      : [
+          [...xs, 1, 0],
+          [...ys, 0, 1],
+        ];
   if (metric === "cosine") {
     const project = ([x, y = 0]) => unit([x, y]);
     const outline = (center, arc) => polygon(project(center), 2 * Math.sin(arc / 2), 90);

@@ -30,7 +30,10 @@ export function offerProof({ name, mode, metric }, signal, onWitnesses) {
     const wanted = AbortSignal.any([signal, showing.signal]);
     const step = async () => {
       const { certificate } = await get(streamPath(name, "centers?certificate=true"), wanted);
-      show(certificate.witnesses.map((id, index) => ({ id, coords: certificate.coords[index] })), explain(certificate, metric));
+      show(
+        certificate.witnesses.map((id, index) => ({ id, coords: certificate.coords[index] })),
+        explain(certificate, metric),
+      );
     };
     repeat(wanted, PROOF_MS, step, (error) => show([], `The proof could not be fetched: ${error.message}.`));
   };

@@ -16,10 +16,18 @@ function rowOf(rejection, ...before) {
   const isCut = new Blob([event]).size >= KEPT_BYTES;
   const cut = `These are its first ${count(KEPT_BYTES)} bytes. The whole is at offset ${offset} of partition ${partition}.`;
   const why = span("reason", ...before, reasonOf(rejection));
-  return element("li", "", why, span("quiet", moment(time)), element("code", "whole quiet", event), isCut ? span("whole note", cut) : "");
+  return element(
+    "li",
+    "",
+    why,
+    span("quiet", moment(time)),
+    element("code", "whole quiet", event),
+    isCut ? span("whole note", cut) : "",
+  );
 }
 
-const linkedRowOf = (rejection) => rowOf(rejection, withAttributes(element("a", "", rejection.stream), { href: `#${rejection.stream}` }), " ");
+const linkedRowOf = (rejection) =>
+  rowOf(rejection, withAttributes(element("a", "", rejection.stream), { href: `#${rejection.stream}` }), " ");
 
 function noneIfAbsent(error) {
   if (error.status !== 404) throw error;
@@ -31,7 +39,9 @@ export function watchRejections(name, signal, onLatest) {
   fill(byId("rejected"), []);
   pollList("rejected", signal, REJECTIONS_MS, async () => {
     const { rejected: latest } = await get("rejected", signal);
-    const { rejected: own } = name ? await get(streamPath(name, "rejected"), signal).catch(noneIfAbsent) : { rejected: [] };
+    const { rejected: own } = name
+      ? await get(streamPath(name, "rejected"), signal).catch(noneIfAbsent)
+      : { rejected: [] };
     const others = latest.filter(({ stream }) => stream !== name).map(linkedRowOf);
     if (name && others.length) others.unshift(remark("The latest under other names:"));
     const none = "None. A bad event on Kafka is listed here; over HTTP its sender gets a 422.";

@@ -8,20 +8,32 @@ const row = (size, ...cells) => element("li", "", ...cells, span("size", counted
 
 /** With quotas by attribute, each attribute has counts of its own. */
 function groupCounts(counts) {
-  const entry = ([name, value]) => (typeof value === "number" ? `${name} ${count(value)}` : `${name} (${groupCounts(value)})`);
+  const entry = ([name, value]) =>
+    typeof value === "number" ? `${name} ${count(value)}` : `${name} (${groupCounts(value)})`;
   return Object.entries(counts).map(entry).join(", ");
 }
 
-function ofCenters({ centers, fixed = [], outliers = [], counts, notes = [], radius, lower_bound: bound }, job) {
+function ofCenters(
+  { centers, fixed = [], outliers = [], counts, notes = [], radius, lower_bound: bound },
+  job,
+) {
   const sentences = [
     `${counted(centers.length, "centre")}${fixed.length ? ` and ${count(fixed.length)} fixed` : ""} for ${counted(job.points, "point")}.`,
-    radius !== null && `Radius ${upperBound(radius, job.metric)}; the best is ≥ ${lowerBound(bound, job.metric)}.`,
+    radius !== null &&
+      `Radius ${upperBound(radius, job.metric)}; the best is ≥ ${lowerBound(bound, job.metric)}.`,
     outliers.length && `${counted(outliers.length, "outlier")}.`,
     counts && `Centres by group: ${groupCounts(counts)}.`,
     ...notes,
   ];
   const rowOf = ({ id, coords, group, size }, index) =>
-    row(size, line("", id ?? `Centre ${index}`), line("quiet", [group !== undefined && asText(group), position(coords, job)].filter(Boolean).join(" · ")));
+    row(
+      size,
+      line("", id ?? `Centre ${index}`),
+      line(
+        "quiet",
+        [group !== undefined && asText(group), position(coords, job)].filter(Boolean).join(" · "),
+      ),
+    );
   return { sentences, rows: rowsOf([...centers, ...fixed], rowOf) };
 }
 
@@ -36,5 +48,10 @@ function ofClusters({ sizes, converged, iterations, warnings }, job) {
 
 export function resultView(result, job) {
   const { sentences, rows } = (result.kind === "kernel" ? ofClusters : ofCenters)(result, job);
-  return element("div", "whole result", element("p", "", sentences.filter(Boolean).join(" ")), element("ul", "", ...rows));
+  return element(
+    "div",
+    "whole result",
+    element("p", "", sentences.filter(Boolean).join(" ")),
+    element("ul", "", ...rows),
+  );
 }

@@ -19,7 +19,8 @@ export function line(className, value) {
 }
 
 /** A line above a quieter one, which is made of those `details` that are given. */
-export const twoLines = (first, ...details) => span("two-lines", line("", first), line("quiet", details.filter(Boolean).join(" · ")));
+export const twoLines = (first, ...details) =>
+  span("two-lines", line("", first), line("quiet", details.filter(Boolean).join(" · ")));
 
 /** A row's button. `onChoice` reports its `value` as text. */
 export const choice = (value, isChosen, ...cells) =>

@@ -17,14 +17,24 @@ const ZOOM_LIMITS = [1e-4, 1e6];
 function describe([place, ...others], sample) {
   const { id, role, slot, fixed, coords } = place;
   const what = role === "centre" ? `${fixed ? "fixed " : ""}centre ${slot}` : role;
-  const parts = [what, id !== null && asText(id), position(coords, sample), others.length && `and ${count(others.length)} more`];
+  const parts = [
+    what,
+    id !== null && asText(id),
+    position(coords, sample),
+    others.length && `and ${count(others.length)} more`,
+  ];
   return parts.filter(Boolean).join(" · ");
 }
 
 export class Scatter {
   #node = byId("scatter");
   #overlays = { moves: [], witnesses: [], proposal: null, selected: null };
-  #sample; #projection; #scene; #tiles; #hasTiles; #signal;
+  #sample;
+  #projection;
+  #scene;
+  #tiles;
+  #hasTiles;
+  #signal;
   #fitted; // the viewport that holds the served points
   #chosen = null; // the reader's own
 
@@ -64,7 +74,8 @@ export class Scatter {
   /** Moves the picture to a centre, unless it is in view. */
   reveal(slot) {
     const center = this.#scene.centers.find((each) => each.slot === slot);
-    if (center && !this.#viewport.holds(center.xy)) this.#move(this.#viewport.toPixel(center.xy), this.#middlePixel, 1);
+    if (center && !this.#viewport.holds(center.xy))
+      this.#move(this.#viewport.toPixel(center.xy), this.#middlePixel, 1);
   }
 
   /** The part that the reader has zoomed to, as the sample's `window` parameter. */
@@ -97,9 +108,14 @@ export class Scatter {
     const { centers, worst, outliers, proposed, witnesses, sites, points } = this.#scene;
     const target = (place) => ({ places: [place], pixel: this.#viewport.toPixel(place.xy) });
     const gap = (each) => norm(plus(each.pixel, pixel, -1));
-    const nearest = (targets) => targets.filter((each) => gap(each) < REACH_PX).sort((a, b) => gap(a) - gap(b))[0];
+    const nearest = (targets) =>
+      targets.filter((each) => gap(each) < REACH_PX).sort((a, b) => gap(a) - gap(b))[0];
     const ranks = [centers, [...worst, ...outliers, ...proposed, ...witnesses], [...sites, ...points]];
-    const found = pixel && [straysOf(this.#scene, this.#viewport), ...ranks.map((places) => places.map(target))].map(nearest).find(Boolean);
+    const found =
+      pixel &&
+      [straysOf(this.#scene, this.#viewport), ...ranks.map((places) => places.map(target))]
+        .map(nearest)
+        .find(Boolean);
     say("pointed", found ? describe(found.places, this.#sample) : "");
     return found?.places[0];
   }
@@ -119,7 +135,8 @@ export class Scatter {
     this.#projection = projectionOf(this.#sample, served, this.#hasTiles, this.#projection);
     const { project, outline, leastSpan } = this.#projection;
     // A compact stream's circles stand in for its points.
-    const rims = points || !outline ? [] : served.flatMap((center) => outline(center, answer.radius).lines.flat());
+    const rims =
+      points || !outline ? [] : served.flatMap((center) => outline(center, answer.radius).lines.flat());
     this.#fitted = Viewport.around([...served.map(project), ...rims], size, leastSpan, this.#fitted);
   }
 

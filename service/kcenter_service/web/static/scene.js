@@ -2,14 +2,21 @@
 
 import { asText } from "./format.js";
 
-export const MOST_CIRCLES = 100;
+export const MOST_CIRCLES = 25; // more would hide the points
 
-export const centersOf = (answer) => [...answer.centers, ...answer.fixed.map((center) => ({ ...center, fixed: true }))];
+export const centersOf = (answer) => [
+  ...answer.centers,
+  ...answer.fixed.map((center) => ({ ...center, fixed: true })),
+];
 
 /** The sampled points that are `served`, and those that are `ignored` as outliers. */
 function sorted({ answer, points }) {
   const outliers = new Set(answer.outliers.map(({ id }) => asText(id)));
-  return { served: [], ignored: [], ...Object.groupBy(points ?? [], ({ id }) => (outliers.has(asText(id)) ? "ignored" : "served")) };
+  return {
+    served: [],
+    ignored: [],
+    ...Object.groupBy(points ?? [], ({ id }) => (outliers.has(asText(id)) ? "ignored" : "served")),
+  };
 }
 
 /** What the view must hold. Outliers, sites and idle centres may be anywhere, so they have no say. */
@@ -23,13 +30,16 @@ export function servedPositions(sample) {
 }
 
 function circlesAround(centers, radius, { outline }) {
-  return outline && centers.length <= MOST_CIRCLES ? centers.map(({ slot, coords }) => ({ slot, ...outline(coords, radius) })) : [];
+  return outline && centers.length <= MOST_CIRCLES
+    ? centers.map(({ slot, coords }) => ({ slot, ...outline(coords, radius) }))
+    : [];
 }
 
 /** `overlays` has the `moves`, the `witnesses` and a `proposal`, which is an option of a plan. */
 export function sceneOf(sample, { moves, witnesses, proposal, selected }, projection) {
   const { answer } = sample;
-  const laid = (role, places) => places.map((place) => ({ ...place, role, xy: projection.project(place.coords) }));
+  const laid = (role, places) =>
+    places.map((place) => ({ ...place, role, xy: projection.project(place.coords) }));
   const centers = centersOf(answer);
   const circled = centers.length > MOST_CIRCLES ? centers.filter(({ slot }) => slot === selected) : centers;
   return {
@@ -43,6 +53,10 @@ export function sceneOf(sample, { moves, witnesses, proposal, selected }, projec
     circles: proposal
       ? circlesAround([...proposal.centers, ...proposal.fixed], proposal.radius, projection)
       : circlesAround(circled, answer.radius, projection),
-    moves: moves.map((move) => ({ ...move, from: projection.project(move.from), to: projection.project(move.to) })),
+    moves: moves.map((move) => ({
+      ...move,
+      from: projection.project(move.from),
+      to: projection.project(move.to),
+    })),
   };
 }

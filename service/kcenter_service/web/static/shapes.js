@@ -19,7 +19,10 @@ const SYMBOLS = {
 
 /** Many marks as one path, which is far quicker to draw than an element for each. */
 export function marks(symbol, pixels, className = "") {
-  return svg("path", { class: `${symbol} ${className}`, d: pixels.map((pixel) => `M${at(pixel)}${SYMBOLS[symbol]}`).join("") });
+  return svg("path", {
+    class: `${symbol} ${className}`,
+    d: pixels.map((pixel) => `M${at(pixel)}${SYMBOLS[symbol]}`).join(""),
+  });
 }
 
 export function lines(className, paths) {
@@ -29,20 +32,50 @@ export function lines(className, paths) {
 export const label = (className, [x, y], text) => svg("text", { class: className, x, y }, text);
 
 const turned = (pixel, angle, attributes, ...children) =>
-  svg("g", { ...attributes, transform: `translate(${at(pixel)}) rotate(${(angle * 180) / Math.PI})` }, ...children);
+  svg(
+    "g",
+    { ...attributes, transform: `translate(${at(pixel)}) rotate(${(angle * 180) / Math.PI})` },
+    ...children,
+  );
 
 export const pointer = (pixel, angle) => turned(pixel, angle, {}, marks("stray", [[0, 0]]));
 
 /** It stops `shortPx` before its end, where a pin stands. A move that the pin would hide has only a head. */
 export function arrow(attributes, from, to, shortPx) {
   const length = Math.hypot(to[0] - from[0], to[1] - from[1]) - shortPx;
-  const head = [[length - 7, -4.5], [length, 0], [length - 7, 4.5]];
-  return turned(from, Math.atan2(to[1] - from[1], to[0] - from[0]), attributes, lines("move", [[[Math.min(0, length), 0], [length, 0]], head]));
+  const head = [
+    [length - 7, -4.5],
+    [length, 0],
+    [length - 7, 4.5],
+  ];
+  return turned(
+    from,
+    Math.atan2(to[1] - from[1], to[0] - from[0]),
+    attributes,
+    lines("move", [
+      [
+        [Math.min(0, length), 0],
+        [length, 0],
+      ],
+      head,
+    ]),
+  );
 }
 
 export function pin(className, pixel, text, isSquare) {
   const half = text ? Math.max(11, 4 + 3.5 * text.length) : 4.5;
   const tall = text ? 11 : half;
-  const body = svg("rect", { x: -half, y: -tall, width: 2 * half, height: 2 * tall, rx: isSquare ? 2 : tall });
-  return svg("g", { class: `pin ${className}`, transform: `translate(${at(pixel)})` }, body, label("", [0, 0], text));
+  const body = svg("rect", {
+    x: -half,
+    y: -tall,
+    width: 2 * half,
+    height: 2 * tall,
+    rx: isSquare ? 2 : tall,
+  });
+  return svg(
+    "g",
+    { class: `pin ${className}`, transform: `translate(${at(pixel)})` },
+    body,
+    label("", [0, 0], text),
+  );
 }

@@ -15,7 +15,12 @@ export const toPlace = ([x, y, z]) => [Math.atan2(y, x) / RADIANS, Math.atan2(z,
 export const middleOf = (positions) => toPlace(mean(positions.map(toVector)));
 
 /** Unit vectors to the east, to the north and upwards. */
-export const compass = ([lon, lat]) => [[lon + 90, 0], [lon, lat + 90], [lon, lat]].map(toVector);
+export const compass = ([lon, lat]) =>
+  [
+    [lon + 90, 0],
+    [lon, lat + 90],
+    [lon, lat],
+  ].map(toVector);
 
 export function geodesicCircle(center, radiusM) {
   const arc = radiusM / EARTH_RADIUS_M;
@@ -39,8 +44,10 @@ export function brokenAtLeaps(line, longestStep) {
 /** How far a part of a map reaches to the east and the north, as slabs for the sample's window. */
 export function slabsAround([xs, ys], unproject) {
   const grid = spaced(...xs, 4).flatMap((x) => spaced(...ys, 4).map((y) => unproject([x, y])));
-  return compass(middleOf(grid)).slice(0, 2).map((direction) => {
-    const along = grid.map((position) => dot(direction, toVector(position)));
-    return [Math.min(...along), Math.max(...along), ...direction];
-  });
+  return compass(middleOf(grid))
+    .slice(0, 2)
+    .map((direction) => {
+      const along = grid.map((position) => dot(direction, toVector(position)));
+      return [Math.min(...along), Math.max(...along), ...direction];
+    });
 }

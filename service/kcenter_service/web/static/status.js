@@ -23,7 +23,8 @@ export function report(source, trouble) {
   say("notice", worst?.detail ?? "");
 }
 
-const causeOf = (error) => (error instanceof Problem ? error.message : `the service cannot be reached (${error.message})`);
+const causeOf = (error) =>
+  error instanceof Problem ? error.message : `the service cannot be reached (${error.message})`;
 
 /**
  * Repeats a step, and gives `onState` null while its data is current, or else `{since, forMs, cause, passing}`.
@@ -39,7 +40,10 @@ function monitor(signal, pauseMs, step, onState) {
     if (!signal.aborted) onState(state && { ...state, since, forMs: Date.now() - (currentAt ?? began) });
   };
   const timed = async () => {
-    const timer = setTimeout(() => failed || isAsking() || tell({ cause: "the service is not answering" }), SLOW_MS);
+    const timer = setTimeout(
+      () => failed || isAsking() || tell({ cause: "the service is not answering" }),
+      SLOW_MS,
+    );
     tell((await step().finally(() => clearTimeout(timer))) ?? null);
     failed = false;
   };
@@ -51,7 +55,11 @@ function monitor(signal, pauseMs, step, onState) {
 
 function troubleOf({ since, cause, passing, forMs }) {
   if (passing && forMs < SLOW_MS) return { label: "Catching up" };
-  return { label: passing ? "Catching up" : "Stale", stale: !passing, detail: `The picture has been stale since ${since}: ${cause}.` };
+  return {
+    label: passing ? "Catching up" : "Stale",
+    stale: !passing,
+    detail: `The picture has been stale since ${since}: ${cause}.`,
+  };
 }
 
 /** For what the whole page depends on. */
@@ -61,6 +69,7 @@ export function poll(source, signal, pauseMs, step) {
 
 /** For a list, which keeps its last rows and has a notice of its own. */
 export function pollList(id, signal, pauseMs, step) {
-  const tell = (state) => say(`${id}-trouble`, state ? `This list has been stale since ${state.since}: ${state.cause}.` : "");
+  const tell = (state) =>
+    say(`${id}-trouble`, state ? `This list has been stale since ${state.since}: ${state.cause}.` : "");
   monitor(signal, pauseMs, step, tell);
 }

@@ -42,7 +42,12 @@ export class Tiles {
     for (const { key, numbers, corners } of viewport ? tilesIn(viewport) : []) {
       const image = this.#images.get(key) ?? this.#load(numbers);
       const [[left, top], [right, bottom]] = corners;
-      Object.assign(image.style, { left: `${left}px`, top: `${top}px`, width: `${right - left}px`, height: `${bottom - top}px` });
+      Object.assign(image.style, {
+        left: `${left}px`,
+        top: `${top}px`,
+        width: `${right - left}px`,
+        height: `${bottom - top}px`,
+      });
       shown.set(key, image);
     }
     this.#images = shown;

@@ -12,7 +12,8 @@ function localTime(ms) {
 }
 
 export class Trend {
-  #id; #unit;
+  #id;
+  #unit;
   #history = [];
 
   /** The `unit` has the axis's `scale` and `suffix`, and writes a `value` and a `yardstick` as text. */
@@ -38,7 +39,11 @@ export class Trend {
       text: values.map((value) => (value === null ? "" : this.#unit[field](value))),
       mode: "lines+markers",
       line: { width: 2, ...line },
-      marker: { size: this.#history.map((_, index) => (index === last ? 7 : 0)), opacity: 1, line: { width: 0 } },
+      marker: {
+        size: this.#history.map((_, index) => (index === last ? 7 : 0)),
+        opacity: 1,
+        line: { width: 0 },
+      },
       cliponaxis: false,
       hovertemplate: "%{text}<extra></extra>",
     };
@@ -48,7 +53,8 @@ export class Trend {
     if (!this.#history.length) return;
     const end = this.#history.at(-1).at;
     const range = [Math.min(this.#history[0].at, end - LEAST_SHOWN_MS), end].map(localTime);
-    const top = this.#unit.scale * Math.max(...this.#history.flatMap(({ value, yardstick }) => [value, yardstick]));
+    const top =
+      this.#unit.scale * Math.max(...this.#history.flatMap(({ value, yardstick }) => [value, yardstick]));
     const traces = [
       this.#line("yardstick", { color: color("hue-1"), dash: "dot" }),
       { ...this.#line("value", { color: color("hue-0") }), fill: "tonexty", fillcolor: color("hue-0", 0.08) },

@@ -11,7 +11,11 @@ export const plus = (a, b, factor = 1) => a.map((value, axis) => value + factor 
 
 export const unit = (a) => scaled(a, 1 / (norm(a) || 1));
 
-export const mean = (vectors) => scaled(vectors.reduce((a, b) => plus(a, b)), 1 / vectors.length);
+export const mean = (vectors) =>
+  scaled(
+    vectors.reduce((a, b) => plus(a, b)),
+    1 / vectors.length,
+  );
 
 /** `steps` equal steps from `first` to `last`, with both ends. */
 export function spaced(first, last, steps) {

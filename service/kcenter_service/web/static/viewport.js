@@ -20,18 +20,31 @@ export class Viewport {
   static around(xys, size, leastSpan, earlier) {
     const ranges = [extent(xys, 0), extent(xys, 1)];
     const spans = ranges.map((range) => Math.max(width(range), leastSpan ?? 0));
-    const scale = Math.min(...spans.map((span, axis) => size[axis] / (ROOM * (spans.some(Boolean) ? span : 2))));
+    const scale = Math.min(
+      ...spans.map((span, axis) => size[axis] / (ROOM * (spans.some(Boolean) ? span : 2))),
+    );
     const kept = earlier?.resized(size);
-    if (kept?.scale > EMPTIEST * scale && kept.scale < ROOM * scale && xys.every((xy) => kept.holds(xy, 12))) return kept;
-    return new Viewport(ranges.map(([low, high]) => (low + high) / 2), scale, size);
+    if (kept?.scale > EMPTIEST * scale && kept.scale < ROOM * scale && xys.every((xy) => kept.holds(xy, 12)))
+      return kept;
+    return new Viewport(
+      ranges.map(([low, high]) => (low + high) / 2),
+      scale,
+      size,
+    );
   }
 
   toPixel([x, y]) {
-    return [this.size[0] / 2 + (x - this.middle[0]) * this.scale, this.size[1] / 2 - (y - this.middle[1]) * this.scale];
+    return [
+      this.size[0] / 2 + (x - this.middle[0]) * this.scale,
+      this.size[1] / 2 - (y - this.middle[1]) * this.scale,
+    ];
   }
 
   fromPixel([left, top]) {
-    return [this.middle[0] + (left - this.size[0] / 2) / this.scale, this.middle[1] - (top - this.size[1] / 2) / this.scale];
+    return [
+      this.middle[0] + (left - this.size[0] / 2) / this.scale,
+      this.middle[1] - (top - this.size[1] / 2) / this.scale,
+    ];
   }
 
   holds(xy, marginPx = 0) {
@@ -40,7 +53,9 @@ export class Viewport {
 
   /** Of x, and of y. */
   get ranges() {
-    return this.middle.map((middle, axis) => [-1, 1].map((side) => middle + (side * this.size[axis]) / 2 / this.scale));
+    return this.middle.map((middle, axis) =>
+      [-1, 1].map((side) => middle + (side * this.size[axis]) / 2 / this.scale),
+    );
   }
 
   resized(size) {

@@ -17,8 +17,11 @@ function titleFor({ name, malformed, stream }, isRejecting) {
 }
 
 function causeFor({ malformed }, rejection) {
-  if (malformed) return `“${malformed}” cannot be a stream's name, which has only letters, digits, dots, hyphens and underscores.`;
-  return rejection ? `The latest rejection, at ${moment(rejection.time)}: ${reasonOf(rejection)}. The list below has more.` : "";
+  if (malformed)
+    return `“${malformed}” cannot be a stream's name, which has only letters, digits, dots, hyphens and underscores.`;
+  return rejection
+    ? `The latest rejection, at ${moment(rejection.time)}: ${reasonOf(rejection)}. The list below has more.`
+    : "";
 }
 
 /** `asOf` is the time on the stream's clock, and `latest` its newest rejection. */

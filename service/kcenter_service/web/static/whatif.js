@@ -26,7 +26,10 @@ export function offerWhatIf(stream, signal, onProposal) {
   let chosen = null;
   const choose = (k) => {
     chosen = plan.options.find((option) => option.k === k) ?? null;
-    fill(byId("options"), plan.options.map((option) => rowOf(option, plan, chosen)));
+    fill(
+      byId("options"),
+      plan.options.map((option) => rowOf(option, plan, chosen)),
+    );
     onProposal(chosen);
   };
   const ask = async (event) => {
@@ -49,7 +52,10 @@ export function offerWhatIf(stream, signal, onProposal) {
   };
   byId("what-if-card").hidden = stream.mode === "compact";
   fill(byId("options"), []);
-  say("what-if-note", "See the radius that more or fewer centres would give, and where they would stand. The stream's own centres do not move.");
+  say(
+    "what-if-note",
+    "See the radius that more or fewer centres would give, and where they would stand. The stream's own centres do not move.",
+  );
   byId("what-if").addEventListener("submit", ask, { signal });
   onChoice("options", signal, (k) => choose(Number(k) === chosen?.k ? null : Number(k)));
 }
