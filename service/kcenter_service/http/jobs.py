@@ -68,6 +68,7 @@ class JobInfo(msgspec.Struct):
     stream: str | None = None
     as_of: float | None = None
     offsets: dict[int, int] | None = None
+    metric: str | None = None  # which gives the unit of the result's distances
 
 
 class JobList(msgspec.Struct):
@@ -83,6 +84,7 @@ def _describe(service: Service, job: Job) -> JobInfo:
     info = JobInfo(
         job.id, job.kind, status, progress, request.points, job.attempts, request.created_at
     )
+    info.metric = request.task.metric
     if job.outcome is not None:
         info.finished_at = job.outcome.finished_at
         info.error = job.outcome.error
