@@ -5,7 +5,8 @@ import sys
 
 PARTS = [
     "matrix", "library", "quality", "placement", "solve", "scaling", "memory", "kafka", "arrow",
-    "avro", "latency", "durability", "isolation", "interfaces", "fair", "kernel", "jobs", "paper",
+    "features", "latency", "durability", "isolation", "interfaces", "fair", "kernel", "jobs",
+    "paper",
 ]  # fmt: skip
 
 for part in sys.argv[1:] or PARTS:

@@ -1,30 +1,18 @@
 """Arrow batches through Kafka, against the library on the same points in the same batches."""
 
-import tempfile
 import time
 
 import numpy as np
-import psutil
 import pyarrow as pa
-from confluent_kafka import Producer
 
 from kcenter import DynamicKCenter
+from loadtest.backlog import reading_seconds, storm_columns
 from loadtest.report import row, table, thousands
-from loadtest.service import cpu_seconds, wait_for_offsets
-from loadtest.workloads import as_arrow_stream, storm_sites
+from loadtest.service import serving_kafka
+from loadtest.workloads import as_arrow_stream
 from tests.broker.kafka import running_broker
-from tests.processes import running_process
 
 POINTS = 10_000_000
-
-
-def columns() -> dict[str, np.ndarray]:
-    """The storm sites over and over, with about 60,000 live."""
-    workload, ticks = storm_sites(), np.arange(POINTS)
-    sites = ticks % len(workload.points)
-    lon, lat = workload.points[sites].T
-    expiries = workload.expires_at[sites] - sites + ticks
-    return {"id": ticks, "lon": lon, "lat": lat, "timestamp": ticks * 1.0, "expires_at": expiries}
 
 
 def library_seconds(given: dict[str, np.ndarray], k: int, rows: int) -> float:
@@ -44,33 +32,24 @@ def library_seconds(given: dict[str, np.ndarray], k: int, rows: int) -> float:
 
 def service_seconds(servers: str, given: dict[str, np.ndarray], k: int, rows: int) -> float:
     topic, events = f"arrow-{k}-{rows}", pa.table(given)
-    producer = Producer({"bootstrap.servers": servers, "queue.buffering.max.kbytes": 2_000_000})
-    settings = {"kafka": servers, "topic": topic, "partitions": 1, "session_timeout": 300}
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        running_process(data_dir=folder, **settings) as service,
-    ):
-        service.ok(
-            "PUT", "default", {"k": k, "clock": "event", "metric": "haversine", "dimension": 2}
-        )
-        service.post("warm/points", content=as_arrow_stream(events.slice(0, 1)))
-        end = service.centers("default")["offsets"]["0"] + POINTS // rows
-        service.freeze()
-        for start in range(0, POINTS, rows):
-            producer.produce(topic, as_arrow_stream(events.slice(start, rows)))
-        producer.flush()
-        process = psutil.Process(service.process.pid)
-        before = cpu_seconds(process)
-        service.thaw()
-        wait_for_offsets(service, "default", end)
-        assert service.metric("kcenter_events_total", stream="default") == POINTS
-        return cpu_seconds(process) - before
+    records = (
+        {"value": as_arrow_stream(events.slice(start, rows))} for start in range(0, POINTS, rows)
+    )
+    with serving_kafka(servers, topic, "--partitions", "1") as server:
+        client = server[1]
+        settings = {"k": k, "clock": "event", "metric": "haversine", "dimension": 2}
+        client.put("default", json=settings).raise_for_status()
+        client.post("warm/points", content=as_arrow_stream(events.slice(0, 1)))
+        seconds = reading_seconds(server, "default", servers, topic, records)
+        live = np.count_nonzero(given["expires_at"] > POINTS - 1)
+        assert client.get("default/centers").json()["live_points"] == live
+    return seconds
 
 
 def main() -> None:
     title = "Thousands of points per CPU-second, with ten queries a second"
     table(title, "k", "Rows per record", "Library", "Through Kafka", "Share")
-    given = columns()
+    given = storm_columns(POINTS)
     library_seconds(given, 10, 20_000)  # loads the kernels
     with running_broker() as broker:
         for k in (10, 100):

@@ -11,7 +11,8 @@ import numpy as np
 import psutil
 
 from kcenter_service.events.schema import Event
-from loadtest.kafka import EVENTS, produce
+from loadtest.backlog import produce
+from loadtest.kafka import IDS, storm_records
 from loadtest.report import row, table
 from loadtest.service import cpu_seconds, wait_for_offsets
 from tests.broker.kafka import running_broker
@@ -19,6 +20,7 @@ from tests.harness import eventually, running_service
 from tests.processes import running_process
 
 LIVE = 1_000_000
+EVENTS = 1_000_000
 KINDS = {
     "Integer ids": lambda n: {"id": n},
     "String ids": lambda n: {"id": f"order-{n}"},
@@ -78,7 +80,7 @@ def cpu_per_event(servers: str, topic: str, count: int, name) -> float:
         offsets = client.centers("s")["offsets"]
         for replica in replicas:
             replica.freeze()
-        produce(servers, topic, name)
+        produce(servers, topic, storm_records(EVENTS, name))
         before = sum(map(cpu_seconds, processes))
         for replica in replicas:
             replica.thaw()
@@ -93,7 +95,7 @@ def main() -> None:
         row(kind, *checkpoint_figures(fields))
     table("CPU µs per event; the median of three", "Ids", "One replica", "Two", "Ratio")
     with running_broker() as broker:
-        for ids, name in {"integers": int, "strings": "order-{}".format}.items():
+        for ids, name in IDS.items():
             runs = [
                 [cpu_per_event(broker.servers, f"{ids}-{run}-{n}", n, name) for n in (1, 2)]
                 for run in range(3)

@@ -34,19 +34,16 @@ def timed(case: Case, **options) -> tuple[FairSolution, float]:
 def adult() -> None:
     cases = list(adult_cases(DATA))
     cases[0].solve(step_limit=100_000)
-    table("Adult, unpolished: the median time", "Case", "k", "Radius", "Lower bound", "CPU s")
+    title = f"Adult: the first answer, then polished, as the worst of {SEEDS} seeds in each column"
+    columns = "First radius", "CPU s", "Target", "Polished", "Radius ÷ bound", "CPU s"
+    table(title, "Case", "k", *columns)
     for case in cases:
         answers, times = zip(*(timed(case, time_limit=0) for _ in range(SEEDS)), strict=True)
-        first = answers[0]
-        figures = first.radius, first.lower_bound, np.median(times)
-        row(case.name, len(first.indices), *(f"{figure:.3f}" for figure in figures))
-    title = f"Adult, polished: the worst of {SEEDS} seeds in each column"
-    table(title, "Case", "Target", "Within s", "Radius", "Lower bound", "Ratio", "CPU s")
-    for case in cases:
+        first = answers[0].radius, np.median(times)
         runs = [timed(case, time_limit=POLISH_SHARE * case.seconds, seed=s) for s in range(SEEDS)]
         radii, bounds, times = np.array([(a.radius, a.lower_bound, t) for a, t in runs]).T
-        figures = radii.max(), bounds.min(), (radii / bounds).max(), times.max()
-        row(case.name, case.target, case.seconds, *(f"{figure:.3f}" for figure in figures))
+        figures = *first, case.target, radii.max(), (radii / bounds).max(), times.max()
+        row(case.name, len(answers[0].indices), *(f"{figure:.3f}" for figure in figures))
 
 
 def panel() -> None:

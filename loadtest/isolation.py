@@ -6,7 +6,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import httpx
 import msgspec
@@ -192,9 +192,9 @@ def idle_cost(servers: str | None) -> list[str]:
         time.sleep(30)
         share = (cpu_seconds(process) - cpu) / 30
         resident = process.memory_info().rss - idle
-        started = time.perf_counter()
+        started = cpu_seconds(process)
         size = len(service.get(f"{service.url}/metrics").content)
-        seconds = time.perf_counter() - started
+        seconds = cpu_seconds(process) - started
     return [f"{share:.1%}", f"{resident / 1e6:.0f}", f"{size / 1e6:.2f}", f"{seconds:.2f}"]
 
 
@@ -204,19 +204,17 @@ def main() -> None:
         table("Another stream's milliseconds", "Beside", *columns)
         for name, case in HEAVY_CASES.items():
             row(name, *beside(broker.servers, case))
-        table(
-            "10,000 idle streams",
-            "Log",
-            "Of a core",
-            "MB above the idle process",
-            "Scrape, MB",
-            "Scrape, s",
-        )
-        row("Embedded", *idle_cost(None))
-        row("Kafka", *idle_cost(broker.servers))
-    table("MiB above the idle process", "Streams", "Resident", "Counted", "Ratio")
-    for name, fill in FILLS.items():
-        row(name, *resident_and_counted(fill))
+        # The rest is mostly waiting, and measures only each service's own memory and CPU time.
+        with ThreadPoolExecutor(3) as pool:
+            idle = pool.map(idle_cost, (None, broker.servers))
+            filled = pool.map(resident_and_counted, FILLS.values())
+            columns = "Of a core", "MB above the idle process", "Scrape, MB", "Scrape, CPU s"
+            table("10,000 idle streams", "Log", *columns)
+            for name, cells in zip(("Embedded", "Kafka"), idle, strict=True):
+                row(name, *cells)
+            table("MiB above the idle process", "Streams", "Resident", "Counted", "Ratio")
+            for name, cells in zip(FILLS, filled, strict=True):
+                row(name, *cells)
 
 
 if __name__ == "__main__":

@@ -2,12 +2,11 @@
 
 import subprocess
 import sys
-import time
 from functools import partial
 
 from loadtest.interfaces import best_seconds
 from loadtest.report import row, table
-from loadtest.service import KCENTER, serving
+from loadtest.service import KCENTER, run_job, serving
 from loadtest.workloads import DATA
 
 ADULT, LETTER = DATA / "fair" / "adult.csv.gz", DATA / "kernel" / "letter.csv.gz"
@@ -53,21 +52,13 @@ def main() -> None:
         "Wall seconds, from a cold process and a file", "", "Library", "Command", "Job", "Baseline"
     )
     with serving() as (_, client):
-        url = str(client.base_url).replace("streams/", "jobs")
-
-        def run_job(query: str, body: bytes) -> None:
-            job = client.post(f"{url}?{query}", content=body).raise_for_status().json()["id"]
-            while not client.get(f"{url}/{job}").json()["finished_at"]:
-                time.sleep(0.02)
-            client.get(f"{url}/{job}/result").raise_for_status()
-
         for name, (file, script, flags, query, baseline) in FEATURES.items():
             library, other = (
                 _seconds(sys.executable, "-c", code, file) for code in (script, baseline)
             )
             command, job = _seconds(*KCENTER, *flags.split(), file), "n/a"
             if query is not None:
-                job = f"{best_seconds(partial(run_job, query, file.read_bytes()), 2):.1f}"
+                job = f"{best_seconds(partial(run_job, client, query, file.read_bytes()), 2):.1f}"
             row(name, library, command, job, other)
 
 

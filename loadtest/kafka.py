@@ -1,6 +1,7 @@
-"""The service on a real broker, one JSON event per record, against a loop that only decodes.
+"""The service on a real broker, one JSON event per record, against three consumers.
 
-Both read the same backlog of one topic. The service is frozen while the backlog is written, so
+One only decodes, one keeps arrays and recomputes lazily, and one is a Quix Streams application.
+All read the same backlog of one topic. The service is frozen while the backlog is written, so
 that its start-up is not counted and it does not share the cores with the producer.
 """
 
@@ -8,21 +9,26 @@ import asyncio
 import os
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import msgspec
 import numpy as np
-from aiokafka import AIOKafkaConsumer, TopicPartition
-from confluent_kafka import Producer
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
+from kcenter.metrics import Metric
+from loadtest.backlog import Record, reading_seconds, storm_columns
 from loadtest.report import row, table, thousands
-from loadtest.service import cpu_seconds, serving, wait_for_offsets
-from loadtest.workloads import storm_sites
+from loadtest.rivals import LazyRecomputing
+from loadtest.service import serving_kafka
 from tests.broker.kafka import running_broker
 
 EVENTS = 2_000_000
 PARTITIONS = 4
+IDS = {"integers": int, "strings": "order-{}".format}
+GLOBE = Metric("haversine")
+
+Fetch = dict[TopicPartition, list[ConsumerRecord]]
 
 
 class BareEvent(msgspec.Struct, gc=False):
@@ -34,32 +40,59 @@ class BareEvent(msgspec.Struct, gc=False):
     expires_at: float
 
 
-def produce(servers: str, topic: str, name: Callable[[int], int | str]) -> None:
-    """The storm sites over and over, with about 60,000 live."""
-    workload, producer = storm_sites(), Producer({"bootstrap.servers": servers, "linger.ms": 20})
-    lifetimes = (workload.expires_at - np.arange(len(workload.points))).tolist()
-    points = workload.points.tolist()
-    for number in range(EVENTS):
-        site = number % len(points)
-        event = BareEvent("s", name(number), *points[site], number, number + lifetimes[site])
-        producer.produce(topic, msgspec.json.encode(event), key=str(event.id))
-        if number % 50_000 == 0:
-            producer.flush()
-    producer.flush()
+decode = msgspec.json.Decoder(BareEvent).decode
 
 
-async def bare_loop(servers: str, topic: str, offsets: dict[str, int]) -> float:
-    """CPU seconds."""
-    decode, count = msgspec.json.Decoder(BareEvent).decode, 0
+def storm_records(count: int, name: Callable[[int], int | str]) -> Iterator[Record]:
+    columns = (column.tolist() for column in storm_columns(count).values())
+    for number, lon, lat, _, expiry in zip(*columns, strict=True):
+        event = BareEvent("s", name(number), lon, lat, number, expiry)
+        yield {"value": msgspec.json.encode(event), "key": str(event.id)}
+
+
+def only_decode(fetch: Fetch) -> None:
+    for records in fetch.values():
+        [decode(record.value) for record in records]
+
+
+class LazyConsumer:
+    """Turns each fetch into columns for lazy recomputing, and answers ten times a second.
+
+    Its clock is that of the slowest partition, as the service's is. It has no ids and no log.
+    """
+
+    def __init__(self, k: int) -> None:
+        self._model = LazyRecomputing(k)
+        self._clocks = [0.0] * PARTITIONS
+        self._answer_at = 0.0
+
+    def take(self, fetch: Fetch) -> None:
+        events = []
+        for source, records in fetch.items():
+            events += [decode(record.value) for record in records]
+            self._clocks[source.partition] = events[-1].timestamp
+        points = np.column_stack(([event.lon for event in events], [event.lat for event in events]))
+        self._model.insert(GLOBE.vectors(points), np.array([event.expires_at for event in events]))
+        if time.monotonic() >= self._answer_at:
+            self._model.solution(min(self._clocks))
+            self._answer_at = time.monotonic() + 0.1
+
+
+async def consume(
+    servers: str, topic: str, offsets: dict[str, int], take: Callable[[Fetch], None]
+) -> float:
+    """Events per CPU-second."""
+    count = 0
     async with AIOKafkaConsumer(bootstrap_servers=servers) as consumer:
         consumer.assign([TopicPartition(topic, int(partition)) for partition in offsets])
         for partition, offset in offsets.items():
             consumer.seek(TopicPartition(topic, int(partition)), offset)
         cpu = time.process_time()
         while count < EVENTS:
-            for records in (await consumer.getmany(timeout_ms=250, max_records=2000)).values():
-                count += len([decode(record.value) for record in records])
-        return time.process_time() - cpu
+            if fetch := await consumer.getmany(timeout_ms=250, max_records=2000):
+                take(fetch)
+                count += sum(map(len, fetch.values()))
+        return EVENTS / (time.process_time() - cpu)
 
 
 def quix_rate(servers: str, topic: str, k: int) -> float:
@@ -72,32 +105,30 @@ def quix_rate(servers: str, topic: str, k: int) -> float:
 
 
 def measure(servers: str, topic: str, k: int, name: Callable[[int], int | str]) -> list[str]:
-    arguments = "--kafka", servers, "--topic", topic, "--partitions", str(PARTITIONS)
-    os.environ["KCENTER_SESSION_TIMEOUT"] = "300"  # or it would lose its partitions while frozen
-    with serving(*arguments) as (process, client):
+    with serving_kafka(servers, topic, "--partitions", str(PARTITIONS)) as server:
+        client = server[1]
         settings = {"k": k, "clock": "event", "metric": "haversine", "dimension": 2}
         client.put("s", json=settings).raise_for_status()
         offsets = client.get("s/centers").json()["offsets"]
-        process.suspend()
-        try:
-            produce(servers, topic, name)
-            bare = min(asyncio.run(bare_loop(servers, topic, offsets)) for _ in range(2))
-            cpu = cpu_seconds(process)
-        finally:
-            process.resume()
-        wait_for_offsets(client, "s", sum(offsets.values()) + EVENTS)
-        ours = cpu_seconds(process) - cpu
-    rates = thousands(EVENTS / bare), thousands(EVENTS / ours)
-    quix = quix_rate(servers, topic, k)
-    lead = f"{EVENTS / ours / quix:.1f}x" if quix else "n/a"
-    return [thousands(quix), *rates, f"{bare / ours:.0%}", lead]
+        ours = EVENTS / reading_seconds(server, "s", servers, topic, storm_records(EVENTS, name))
+
+    def best_of_two(make: Callable[[], Callable[[Fetch], None]]) -> float:
+        return max(asyncio.run(consume(servers, topic, offsets, make())) for _ in range(2))
+
+    rivals = (
+        best_of_two(lambda: only_decode),
+        best_of_two(lambda: LazyConsumer(k).take),
+        quix_rate(servers, topic, k),
+    )
+    cells = (f"{thousands(rate)} ({ours / rate:.2f}x)" if rate else "n/a" for rate in rivals)
+    return [thousands(ours), *cells]
 
 
 def main() -> None:
-    title = "Thousands of events per CPU-second, with ten queries a second"
-    table(title, "Ids", "k", "Quix", "Bare loop", "kcenter", "Of the bare loop", "Against Quix")
+    title = "Thousands of events per CPU-second with ten answers a second, and our rate over each"
+    table(title, "Ids", "k", "kcenter", "Bare loop", "aiokafka, arrays, lazy recomputing", "Quix")
     with running_broker() as broker:
-        for ids, name in {"integers": int, "strings": "order-{}".format}.items():
+        for ids, name in IDS.items():
             for k in (10, 100):
                 row(ids, k, *measure(broker.servers, f"{ids}-{k}", k, name))
 

@@ -2,6 +2,7 @@
 
     python -m loadtest.kernel [PART ...]
 
+Without a part it measures time and memory; the parts on accuracy take far longer.
 Run it with OMP_NUM_THREADS=1 and OPENBLAS_NUM_THREADS=1, so that every method has one core.
 The part `wide` needs KCENTER_WIDE_DATA, a folder with scikit-feature's .mat files.
 """
@@ -219,7 +220,8 @@ def cpu_seconds(method: str, data: Labelled) -> float:
 
 
 def speed() -> None:
-    table("2,000 rows in 3 CPU-seconds", "Data", "CPU s", "Target")
+    title = "CPU seconds; the targets are 3 for 2,000 rows, and half of Spectral's for 20,000"
+    table(title, "Data", "Rows", "default", "Spectral", "Target")
     small = {
         "mfeat": load("mfeat"),
         "noisy pendigits": noisy_pendigits(2000),
@@ -227,13 +229,11 @@ def speed() -> None:
     }
     for name, data in small.items():
         seconds = cpu_seconds("default", data)
-        row(name, f"{seconds:.2f}", verdict(seconds <= 3))
-    title = "Twice as fast as SpectralClustering on 20,000 rows, in CPU-seconds"
-    table(title, "Data", "default", "Spectral", "Ratio", "Target")
+        row(name, "2,000", f"{seconds:.2f}", "", verdict(seconds <= 3))
     large = {"letter": load("letter"), "noisy pendigits": noisy_pendigits(20_000)}
     for name, data in large.items():
         own, theirs = cpu_seconds("default", data), cpu_seconds("Spectral", data)
-        row(name, f"{own:.2f}", f"{theirs:.2f}", f"{theirs / own:.1f}", verdict(theirs >= 2 * own))
+        row(name, "20,000", f"{own:.2f}", f"{theirs:.2f}", verdict(theirs >= 2 * own))
 
 
 def fit_a_million() -> tuple[float, float, str]:
@@ -265,9 +265,9 @@ PARTS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description="Measure kernel clustering.")
     parser.add_argument(
-        "parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (default: all)"
+        "parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (default: speed, million)"
     )
-    chosen = parser.parse_args().parts or [name for name in PARTS if name != "wide" or WIDE_DATA]
+    chosen = parser.parse_args().parts or ["speed", "million"]
     if "wide" in chosen and not WIDE_DATA:
         parser.error("wide needs KCENTER_WIDE_DATA, a folder with scikit-feature's .mat files")
     if unknown := set(chosen) - set(PARTS):

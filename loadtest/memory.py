@@ -10,10 +10,13 @@ import psutil
 from kcenter import CompactKCenter, DynamicKCenter
 from loadtest.paper.internals import fullest_level
 from loadtest.report import row, table
+from loadtest.workloads import DATA
 
 LIVE = 100_000
 GROWTH = (100_000, 1_000_000, 10_000_000)
-MARKS = (1_000_000, 5_000_000, 10_000_000, 20_000_000)
+MARKS = (1_000_000, 10_000_000)
+LIVE_PLACES = 1_000_000
+LIVE_EMBEDDINGS = 50_000
 
 
 class LiveSet:
@@ -62,12 +65,46 @@ def growing_window(ours: bool) -> list[str]:
     return [*cells, f"{fullest} of {4 * 101} allowed" if ours else ""]
 
 
+def bytes_per_point(embeddings: bool) -> list[str]:
+    """Resident above the warmed-up idle process, over two mean lifetimes of the steady state."""
+    rng, process = np.random.default_rng(0), psutil.Process()
+    texts = np.load(DATA / "embeddings" / "banking77.npy").astype(np.float32)
+    texts /= np.linalg.norm(texts, axis=1, keepdims=True)
+
+    def draw(count: int) -> np.ndarray:
+        if not embeddings:
+            return rng.random((count, 2))
+        noise = rng.standard_normal((count, texts.shape[1]), np.float32)
+        return rng.choice(texts, count) + 0.01 * noise
+
+    def run(live: int, batch: int) -> list[tuple[int, int]]:
+        model = DynamicKCenter(k=100, metric="cosine" if embeddings else "euclidean")
+        samples = []
+        for start in range(0, 4 * live, batch):
+            ids = np.arange(start, start + batch)
+            model.insert(draw(batch), ids + rng.integers(1, 2 * live, batch), ids)
+            model.advance(start + batch - 1)
+            model.solution()
+            if start >= 2 * live:
+                samples.append((process.memory_info().rss, len(model)))
+        return samples
+
+    run(live=300, batch=100)  # loads the kernels, and leaves little freed memory to reuse
+    idle = process.memory_info().rss
+    live = LIVE_EMBEDDINGS if embeddings else LIVE_PLACES
+    each = [(resident - idle) / count for resident, count in run(live, batch=1000)]
+    return [f"{live:,}", f"{np.median(each):,.0f}", f"{max(each):,.0f}"]
+
+
 def in_a_fresh_process(job: Callable[..., list[str]], *arguments: bool) -> list[str]:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
         return fresh.submit(job, *arguments).result()
 
 
 def main() -> None:
+    table("Full mode: resident bytes per live point", "Points", "Live", "Median", "Most")
+    for name, embeddings in {"2-d": False, "384-d float32, `cosine`": True}.items():
+        row(name, *in_a_fresh_process(bytes_per_point, embeddings))
     table(
         "Full mode, 100,000 live: resident megabytes after so many points",
         "",

@@ -18,6 +18,7 @@ from loadtest.baselines import fpsample_bucket, scipy_farthest_first
 app = FastAPI()
 decode, globe = msgspec.json.Decoder(list[Event]).decode, Metric("haversine")
 state = {"k": 10, "vectors": np.empty((0, 3)), "rows": np.empty((0, 4))}
+arrived: list[Event] = []  # since the last query
 
 
 @app.put("/v1/streams/s")
@@ -27,9 +28,12 @@ async def configure(request: Request) -> None:
 
 @app.post("/v1/streams/s/points")
 async def post(request: Request) -> None:
-    events = decode(body := await request.body())
+    arrived.extend(decode(body := await request.body()))
     with database:
         database.execute("INSERT INTO log VALUES (?)", (body,))
+
+
+def take_in(events: list[Event]) -> None:
     new = np.array([(event.id, event.lon, event.lat, event.expires_at) for event in events])
     rows = np.concatenate((state["rows"], new))
     vectors = np.concatenate((state["vectors"], globe.vectors(new[:, 1:3].copy())))
@@ -39,6 +43,9 @@ async def post(request: Request) -> None:
 
 @app.get("/v1/streams/s/centers")
 async def centers() -> list[list[float]]:
+    if arrived:
+        take_in(arrived)
+        arrived.clear()
     k, vectors = state["k"], state["vectors"]
     rows = scipy_farthest_first(vectors, k) if k <= 10 else fpsample_bucket(vectors, k, height=3)
     return state["rows"][rows].tolist()

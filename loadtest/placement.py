@@ -17,7 +17,9 @@ from loadtest.workloads import DATA, storm_sites
 
 GLOBE = Metric("haversine")
 _MOST_ANSWERS = 10_000
-_PHASES = 5  # a radius changes by 1% or so with the moments of the answers, so several are tried
+_PHASES = 3  # a radius changes by 1% or so with the moments of the answers, so several are tried
+# Integer programs are slow, so they solve only some stretches of answers, spread over the day.
+_STRETCHES, _STRETCH = 8, 15
 # JFK, LaGuardia and Grand Central.
 DEPOTS = np.array([[-73.7781, 40.6413], [-73.8740, 40.7769], [-73.9772, 40.7527]])
 
@@ -42,8 +44,9 @@ class History(NamedTuple):
         return self.points[(self.times <= now) & (self.expires_at > now)]
 
 
-def _coords(rows: pa.Table) -> Floats:
-    return np.column_stack((rows["lon"].to_numpy(), rows["lat"].to_numpy()))
+def read_positions(name: str) -> tuple[pa.Table, Floats]:
+    rows = pyarrow.csv.read_csv(DATA / name)
+    return rows, np.column_stack((rows["lon"].to_numpy(), rows["lat"].to_numpy()))
 
 
 def _seconds(column: pa.ChunkedArray) -> Floats:
@@ -52,10 +55,11 @@ def _seconds(column: pa.ChunkedArray) -> Floats:
 
 
 def history(folder: str, name: str, every: float, ttl: float | None = None) -> History:
-    rows = pyarrow.csv.read_csv(DATA / folder / f"{name}.csv.gz").sort_by("timestamp")
+    rows, points = read_positions(f"{folder}/{name}.csv.gz")
     times = _seconds(rows["timestamp"])
     expires_at = times + ttl if ttl else _seconds(rows["expires_at"])
-    return History(name, _coords(rows), times, expires_at, every)
+    order = times.argsort(kind="stable")
+    return History(name, points[order], times[order], expires_at[order], every)
 
 
 def taxi_day() -> History:
@@ -70,26 +74,32 @@ def histories() -> list[History]:
     ]
 
 
-def replay(stream: History, k: int, phase: float = 0, **options: object) -> tuple[float, float]:
-    """Kilometres travelled, and the mean radius. It also runs on releases without `moved`."""
+def replay(stream: History, k: int, phase: float = 0, **options: object) -> Floats:
+    """For each answer, the kilometres travelled since the one before, and the radius."""
     model = DynamicKCenter(k, metric="haversine", **options)
     before: dict[int, Floats] = {}
-    metres = 0.0
-    radii = []
+    answers = []
     for now, arrivals in stream.steps(phase):
         model.insert(stream.points[arrivals], stream.expires_at[arrivals])
         model.advance(now)
         answer = model.solution()
         after = dict(zip(answer.slots.tolist(), GLOBE.vectors(answer.centers), strict=True))
-        for slot in before.keys() & after.keys():
-            metres += GLOBE.distance(float(np.sum((before[slot] - after[slot]) ** 2)))
+        metres = sum(
+            GLOBE.distance(float(np.sum((before[slot] - after[slot]) ** 2)))
+            for slot in before.keys() & after.keys()
+        )
+        answers.append((metres / 1000, answer.radius))
         before = after
-        radii.append(answer.radius)
-    return metres / 1000, float(np.mean(radii))
+    return np.array(answers)
+
+
+def totals(answers: Floats) -> tuple[float, float]:
+    """Kilometres travelled, and the mean radius."""
+    return answers[:, 0].sum(), answers[:, 1].mean()
 
 
 def mean_replay(stream: History, k: int, **options: object) -> str:
-    runs = [replay(stream, k, phase / _PHASES, **options) for phase in range(_PHASES)]
+    runs = [totals(replay(stream, k, phase / _PHASES, **options)) for phase in range(_PHASES)]
     km, radius = np.mean(runs, axis=0)
     return f"{km:,.0f} at {radius:,.0f}"
 
@@ -117,20 +127,18 @@ def optimal_sites(
     return radius, _fewest_sites(distances[to_fixed > radius] <= radius)
 
 
-def solve_and_match(stream: History, sites: Floats, fixed: Floats, k: int) -> tuple[float, float]:
-    """Kilometres travelled and mean radius. A vehicle that an optimum does not need stays."""
+def solve_and_match(live_sets: list[Floats], sites: Floats, fixed: Floats, k: int) -> Floats:
+    """As `replay`, from the second answer on. A vehicle that an optimum does not need stays."""
     vectors = GLOBE.vectors(sites)
     standing = np.empty(0, np.int64)
-    metres = 0.0
-    radii = []
-    for now, _ in stream.steps():
-        radius, chosen = optimal_sites(stream.live_at(now), sites, fixed, k, standing)
+    answers = []
+    for live in live_sets:
+        radius, chosen = optimal_sites(live, sites, fixed, k, standing)
         distances = GLOBE.distances(vectors[standing], vectors[chosen])
         movers, partners = linear_sum_assignment(distances)
-        metres += distances[movers, partners].sum()
+        answers.append((distances[movers, partners].sum() / 1000, radius))
         standing = np.append(np.delete(standing, movers), chosen)
-        radii.append(radius)
-    return metres / 1000, float(np.mean(radii))
+    return np.array(answers[1:])
 
 
 def travel() -> None:
@@ -143,16 +151,26 @@ def travel() -> None:
 
 
 def on_sites(depots: tuple[int, ...] = (0, 3), k: int = 10) -> None:
-    columns = "Fixed", "Slack", "Radius", "Travel", "Travel of the optima, km"
-    table("The taxi day on stations, as shares of solving each answer and matching", *columns)
+    title = (
+        f"The taxi day on stations, in {_STRETCHES} stretches of {_STRETCH} answers, "
+        "as shares of solving each answer and matching"
+    )
+    table(title, "Fixed", "Radius", "Travel", "Radius, slack 0.1", "Travel, slack 0.1")
     stream = taxi_day()
-    sites = _coords(pyarrow.csv.read_csv(DATA / "dispatch" / "nyc_sites.csv"))
+    sites = read_positions("dispatch/nyc_sites.csv")[1]
+    moments = [now for now, _ in stream.steps()]
+    starts = (np.arange(_STRETCHES) + 0.5) * len(moments) // _STRETCHES
+    stretches = starts.astype(int)[:, None] + np.arange(_STRETCH + 1)
+    live_sets = [[stream.live_at(moments[step]) for step in steps] for steps in stretches]
     for fixed in (DEPOTS[:count] for count in depots):
-        best_km, best_radius = solve_and_match(stream, sites, fixed, k)
+        optima = [solve_and_match(stretch, sites, fixed, k) for stretch in live_sets]
+        best_km, best_radius = totals(np.concatenate(optima))
+        cells = []
         for slack in (0, 0.1):
-            km, radius = replay(stream, k, sites=sites, fixed=fixed, slack=slack)
-            shares = f"{radius / best_radius:.3f}", f"{km / best_km:.2f}"
-            row(len(fixed), slack, *shares, f"{best_km:,.0f}")
+            answers = replay(stream, k, sites=sites, fixed=fixed, slack=slack)
+            km, radius = totals(answers[stretches[:, 1:].ravel()])
+            cells += f"{radius / best_radius:.3f}", f"{km / best_km:.2f}"
+        row(len(fixed), *cells)
 
 
 def throughput() -> None:

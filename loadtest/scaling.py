@@ -1,22 +1,19 @@
 """How time and memory grow with the input, and what many small streams cost."""
 
 import sys
-import tempfile
 import time
 
 import msgspec
 import numpy as np
-import psutil
-from confluent_kafka import Producer
 
 from kcenter_service.events.schema import Event
+from loadtest.backlog import produce
 from loadtest.baselines import scipy_farthest_first
 from loadtest.cases import Case
 from loadtest.matrix import ours
 from loadtest.report import row, table, thousands
-from loadtest.service import cpu_seconds, wait_for_offsets
+from loadtest.service import cpu_seconds, frozen, serving_kafka, wait_for_offsets
 from tests.broker.kafka import running_broker
-from tests.processes import running_process
 
 STREAMS, EVENTS, LIVE_EACH = 1_000, 1_000_000, 100
 
@@ -57,23 +54,17 @@ def recomputing(records: list[bytes], answers: int) -> float:
 
 def many_streams() -> None:
     records = _small_streams()
-    with running_broker() as broker, tempfile.TemporaryDirectory() as folder:
-        settings = {"kafka": broker.servers, "topic": "many", "session_timeout": 300}
-        with running_process(data_dir=folder, defaults_clock="event", **settings) as service:
-            for name in range(STREAMS):
-                service.ok("PUT", f"s{name}", {"metric": "euclidean", "dimension": 2})
-            end = sum(service.centers("s0")["offsets"].values()) + EVENTS
-            service.freeze()
-            config = {"bootstrap.servers": broker.servers, "queue.buffering.max.messages": EVENTS}
-            producer, process = Producer(config), psutil.Process(service.process.pid)
-            for number, record in enumerate(records):
-                producer.produce("many", record, partition=number % 4)
-            producer.flush()
-            del producer
+    spread = ({"value": record, "partition": n % 4} for n, record in enumerate(records))
+    settings = {"clock": "event", "metric": "euclidean", "dimension": 2}
+    with running_broker() as broker, serving_kafka(broker.servers, "many") as (process, client):
+        for name in range(STREAMS):
+            client.put(f"s{name}", json=settings).raise_for_status()
+        end = sum(client.get("s0/centers").json()["offsets"].values())
+        with frozen(process):
+            end += produce(broker.servers, "many", spread)
             cpu, wall = cpu_seconds(process), time.perf_counter()
-            service.thaw()
-            wait_for_offsets(service, "s0", end)
-            cpu, wall = cpu_seconds(process) - cpu, time.perf_counter() - wall
+        wait_for_offsets(client, "s0", end)
+        cpu, wall = cpu_seconds(process) - cpu, time.perf_counter() - wall
     title = f"{STREAMS:,} streams of {LIVE_EACH} live points, each answered once a second"
     table(title, "Thousands of events per CPU-second", "Recomputing, without Kafka")
     row(thousands(EVENTS / cpu), thousands(EVENTS / recomputing(records, max(1, round(wall)))))

@@ -13,18 +13,18 @@ import time
 from pathlib import Path
 
 import numpy as np
-import pyarrow.csv
 from scipy.optimize import LinearConstraint, milp
 from threadpoolctl import threadpool_limits
 
 import kcenter
 from kcenter.arrays import Floats
+from loadtest.placement import read_positions
 from loadtest.report import row, table
 from loadtest.service import KCENTER
-from loadtest.workloads import DATA, blobs, solved_instances, storm_sites
+from loadtest.workloads import blobs, solved_instances, storm_sites
 from tests.oracle import distances
 
-SPOPT_LIMIT_S = 120
+SPOPT_LIMIT_S = 30
 TAXI_TTL_S = 1800
 
 
@@ -59,32 +59,30 @@ def large() -> None:
 
 
 def optima() -> None:
-    columns = "Instance", "k", "Radius ÷ optimum", "Bound", "Certificate", "CPU s"
+    columns = "Cases", "Radius ÷ optimum", "Bound", "Certificate", "CPU s"
     table("TSPLIB, with no gap and a limit of 2 s; the optima are rounded to integers", *columns)
-    for name, points, k, optimum in solved_instances():
+    figures = []
+    for _, points, k, optimum in solved_instances():
         best, seconds = timed(points, k=k, gap=0, time_limit=2)
         values = best.radius, best.lower_bound, kcenter.verify(best.certificate, points, k)
-        row(name, k, *(f"{value / optimum:.3f}" for value in values), f"{seconds:.2f}")
-
-
-def read_positions(name: str) -> tuple[pyarrow.Table, Floats]:
-    rows = pyarrow.csv.read_csv(DATA / "dispatch" / name)
-    return rows, np.column_stack((rows["lon"].to_numpy(), rows["lat"].to_numpy()))
+        figures.append([*(value / optimum for value in values), seconds])
+    row(len(figures), *(f"{min(each):.3f}–{max(each):.3f}" for each in np.transpose(figures)))
 
 
 def taxi_snapshots() -> dict[int, Floats]:
     """By hour of the day, the pickups of the half hour before."""
-    rows, points = read_positions("nyc_taxi_day.csv.gz")
+    rows, points = read_positions("dispatch/nyc_taxi_day.csv.gz")
     times = rows["timestamp"].to_numpy().astype("datetime64[s]").astype(np.int64) % 86_400
     ages = {hour: 3600 * hour - times for hour in (3, 8, 13, 19, 23)}
     return {hour: points[(age >= 0) & (age < TAXI_TTL_S)] for hour, age in ages.items()}
 
 
 def targets() -> None:
-    columns = "Hour", "Points", "Placement", "Radius m", "Centres", "least_k", "CPU s"
-    table("The fewest centres for taxi pickups", *columns, "Integer program", "Its CPU s")
-    stations = read_positions("nyc_sites.csv")[1]
-    for hour, points in taxi_snapshots().items():
+    columns = "Targets", "Equal to an integer program's", "Most above it", "CPU s in all", "Its"
+    table("The fewest centres for taxi pickups", *columns)
+    excess, ours, theirs = [], 0.0, 0.0
+    stations = read_positions("dispatch/nyc_sites.csv")[1]
+    for points in taxi_snapshots().values():
         for sites, radius in [(None, 500), (None, 1000), (None, 3000), (stations, 2000)]:
             covers = distances("haversine", points, points if sites is None else sites) <= radius
             reachable = covers.any(axis=1)
@@ -94,9 +92,10 @@ def targets() -> None:
             started = time.process_time()
             ones = np.ones(covers.shape[1])
             exact = milp(ones, integrality=ones, constraints=LinearConstraint(covers[reachable], 1))
-            theirs = round(exact.fun), f"{time.process_time() - started:.2f}"
-            ours = len(best.centers), best.least_k, f"{seconds:.2f}"
-            row(hour, len(points), best.placement, radius, *ours, *theirs)
+            theirs += time.process_time() - started
+            ours += seconds
+            excess.append(len(best.centers) - round(exact.fun))
+    row(len(excess), excess.count(0), max(excess), f"{ours:.2f}", f"{theirs:.2f}")
 
 
 def spopt() -> None:

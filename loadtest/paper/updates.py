@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from functools import cache
 
 from kcenter._models.streaming import StreamingKCenter
 from loadtest.library import MODELS, answers
@@ -25,6 +26,16 @@ def cost(model: StreamingKCenter, workload: Workload, size: int = 1000) -> tuple
     return model.stats().distances / count, 1e6 * (time.process_time() - started) / count
 
 
+@cache
+def least_costs(n: int, k: int, epsilon: float) -> dict[str, tuple[float, float]]:
+    """By mode, the better of two runs. The sweeps share their base case."""
+    workload = blobs(max(300_000, 5 * n), n)
+    return {
+        mode: min(cost(make(k=k, epsilon=epsilon), workload) for _ in range(2))
+        for mode, make in MODES.items()
+    }
+
+
 def main() -> None:
     columns = (f"{mode}: {what}" for mode in MODES for what in ("distances", "µs"))
     table("The cost of an update", "n (live)", "k", "ε", *columns)
@@ -35,11 +46,8 @@ def main() -> None:
         costs = {mode: [] for mode in MODES}
         for value in values:
             n, k, epsilon = (BASE | {name: value}).values()
-            workload = blobs(max(300_000, 5 * n), n)
-            for mode, make in MODES.items():
-                costs[mode].append(
-                    min(cost(make(k=k, epsilon=epsilon), workload) for _ in range(3))
-                )
+            for mode, pair in least_costs(n, k, epsilon).items():
+                costs[mode].append(pair)
             row(f"{n:,}", k, epsilon, *(f"{c[-1][0]:.0f} | {c[-1][1]:.2f}" for c in costs.values()))
         for i, label in enumerate(("distances per update", "µs per update")):
             series = {mode: [pair[i] for pair in pairs] for mode, pairs in costs.items()}
