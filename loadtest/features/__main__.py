@@ -2,6 +2,7 @@
 
 import sys
 
+import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from loadtest.features import files, nearest, placement, records, solving
@@ -14,6 +15,7 @@ PARTS = {
     "records": records,
 }
 
+pa.set_cpu_count(1)
 with threadpool_limits(1):
     for name in sys.argv[1:] or PARTS:
         PARTS[name].main()

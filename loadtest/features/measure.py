@@ -12,7 +12,7 @@ from kcenter_service import cli
 from loadtest.report import row, table
 from loadtest.service import cpu_seconds
 
-LEAST_S = 0.3  # another process's CPU clock ticks every 10 ms
+LEAST_S = 0.2  # another process's CPU clock ticks every 10 ms
 
 Job = Callable[[], object]
 Seconds = dict[str, float]  # by column: "Baseline", or an interface

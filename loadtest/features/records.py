@@ -94,8 +94,12 @@ def _envelope(row: Order) -> dict:
 
 
 def connect() -> Format:
+    """Bare rows with their schemas, which the format `debezium` reads too."""
     schema = _struct(TYPES)
-    return Format(lambda order: msgspec.json.encode({"schema": schema, "payload": order}))
+    return Format(
+        lambda order: msgspec.json.encode({"schema": schema, "payload": order}),
+        settings=DEBEZIUM + LON_LAT,
+    )
 
 
 def debezium() -> Format:
