@@ -14,5 +14,9 @@ from spopt.locate import PCenter
 k, points, time_limit = json.load(sys.stdin)
 started = time.process_time()
 model = PCenter.from_cost_matrix(cdist(points, points), p_facilities=k)
-model.solve(pulp.HiGHS(msg=False, threads=1, timeLimit=time_limit), results=False)
-print(json.dumps([model.problem.objective.value(), time.process_time() - started]))
+try:
+    model.solve(pulp.HiGHS(msg=False, threads=1, timeLimit=time_limit), results=False)
+    radius = model.problem.objective.value()
+except RuntimeError:  # its time ran out before it had any answer
+    radius = float("inf")
+print(json.dumps([radius, time.process_time() - started]))
