@@ -36,8 +36,8 @@ FEATURES = {
         "from loadtest.library import *; stream(DynamicKCenter, storm_sites('haversine'), 100)",
         "replay -k 100 --steps 200",
         None,
-        "from loadtest.baselines import *; from loadtest.workloads import storm_sites; "
-        "recompute(storm_sites('haversine'), 100, partial(fpsample_bucket, height=3))",
+        "from loadtest.library import *; from loadtest.rivals import usual_recomputing as r; "
+        "list(rival_answers(LazyRecomputing(r(100)), storm_sites('haversine')))",
     ),
 }
 

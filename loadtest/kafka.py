@@ -19,7 +19,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from kcenter.metrics import Metric
 from loadtest.backlog import Record, reading_seconds, storm_columns
 from loadtest.report import row, table, thousands
-from loadtest.rivals import LazyRecomputing
+from loadtest.rivals import LazyRecomputing, usual_recomputing
 from loadtest.service import serving_kafka
 from tests.broker.kafka import running_broker
 
@@ -62,7 +62,7 @@ class LazyConsumer:
     """
 
     def __init__(self, k: int) -> None:
-        self._model = LazyRecomputing(k)
+        self._model = LazyRecomputing(usual_recomputing(k))
         self._clocks = [0.0] * PARTITIONS
         self._answer_at = 0.0
 

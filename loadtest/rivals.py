@@ -59,6 +59,11 @@ class Recomputing:
         return cdist(centers, vectors, "sqeuclidean")
 
 
+def usual_recomputing(k: int) -> Recomputing:
+    """In the way that is fastest for some ten thousand points on a map."""
+    return Recomputing(k, scipy_farthest_first if k <= 10 else partial(fpsample_bucket, height=3))
+
+
 class RecomputingEmbeddings:
     """Farthest-first by float32 matrix-vector products, on unit vectors.
 

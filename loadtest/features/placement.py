@@ -28,7 +28,7 @@ from loadtest.features.measure import (
     in_server,
     mean_seconds,
 )
-from loadtest.rivals import LazyRecomputing
+from loadtest.rivals import LazyRecomputing, usual_recomputing
 from loadtest.service import Server, serving, serving_kafka
 from loadtest.workloads import Workload
 from tests.broker.kafka import running_broker
@@ -41,7 +41,7 @@ TOPIC = "placement"
 
 def recompute(workload: Workload, placement: str) -> None:
     """On sites, each centre goes to the site that is nearest to it."""
-    model = LazyRecomputing(K)
+    model = LazyRecomputing(usual_recomputing(K))
     sites = KDTree(GLOBE.vectors(SITES)) if placement == "sites" else None
     for batch in workload.batches():
         model.insert(GLOBE.vectors(workload.points[batch]), workload.expires_at[batch])
