@@ -12,6 +12,7 @@ import numpy as np
 
 from kcenter._distance import float32
 from kcenter._distance.callback import Callback, DistanceFunction
+from kcenter._distance.distance import LEAST_EMBEDDING_DIMENSION as LEAST_EMBEDDING_DIMENSION
 from kcenter._distance.distance import MANHATTAN, SQUARED, SQUARED_FLOAT32, separation
 from kcenter._distance.interruption import Interruption
 from kcenter._distance.scan import assign_rows, fill_table, new_tile
@@ -24,8 +25,6 @@ Separation = TypeVar("Separation", float, Floats)
 EARTH_RADIUS_M = 6_371_008.8
 LARGEST_COORDINATE = 1e150  # its square, summed over millions of axes, is still finite
 ROUNDING_MARGIN = 1e-12  # bounds are widened by this share, to cover rounding in a distance
-
-LEAST_FLOAT32_DIMENSION = 32  # shorter vectors would save too little
 
 _SHOWN_COORDINATES = 4
 _ARC_UNIT = {"haversine": EARTH_RADIUS_M, "cosine": 1.0}
@@ -249,7 +248,7 @@ class Float32Metric(Metric):
 
     @staticmethod
     def suits(name: str | None, dimension: int) -> bool:
-        return name in ("euclidean", "cosine") and dimension >= LEAST_FLOAT32_DIMENSION
+        return name in ("euclidean", "cosine") and dimension >= LEAST_EMBEDDING_DIMENSION
 
     @staticmethod
     def rounded(points: Coords) -> Floats32 | None:

@@ -26,6 +26,11 @@ class Guesses:
     def rest(self) -> None:
         self._reaches.clear()
 
+    def halve_step(self) -> None:
+        """Put a guess between every two. What was γ_i is then γ_2i."""
+        self.log_step /= 2
+        self._reaches.clear()
+
     def gamma(self, index: int) -> float:
         exponent = index * self.log_step
         return math.exp(exponent) if exponent < 709 else math.inf

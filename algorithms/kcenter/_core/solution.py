@@ -24,7 +24,7 @@ _NONE = np.empty(0, np.int64)
 NO_FIXED_CENTERS = FixedCenters(_NONE, _NONE, np.empty((0, 0)), _NONE, [])
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)  # a frozen one would take ten times as long to make
 class Solution:
     """At most k centres, one per row of each array, in the order of their slots.
 
@@ -41,8 +41,8 @@ class Solution:
     expires_at: Floats
     sizes: Ints | None  # compact mode cannot know them
     payloads: list[object]
-    # Why each slot last changed: "opened", "expired", "removed", "improved", "site_closed" or
-    # "recomputed".
+    # Why each slot last changed: "opened", "expired", "removed", "improved" or "site_closed".
+    # Without steady slots it is always "recomputed".
     reasons: list[str]
     # How far each centre is from where its slot was in the model's previous answer. It is 0 for a
     # slot that was vacant. Without steady slots there is no such thing.

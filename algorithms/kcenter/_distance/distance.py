@@ -17,6 +17,7 @@ from kcenter.compiled import inlined, summing
 SQUARED = 0
 MANHATTAN = 1
 SQUARED_FLOAT32 = 2  # `SQUARED`, for the vectors that `float32` describes
+LEAST_EMBEDDING_DIMENSION = 32  # from here on, points count as embeddings
 
 
 @summing
@@ -81,6 +82,12 @@ def separation_within(metric: int, length: float) -> float:
 def on_map(metric: int, vectors: Floats) -> bool:
     """Whether a separation is so cheap that it pays to compute many and never branch."""
     return metric == SQUARED and vectors.shape[1] <= 3
+
+
+@inlined
+def is_long(metric: int, vectors: Floats) -> bool:
+    """Whether reading a vector from memory takes longer than all else that is done with it."""
+    return metric == SQUARED_FLOAT32 or vectors.shape[1] >= LEAST_EMBEDDING_DIMENSION
 
 
 @inlined

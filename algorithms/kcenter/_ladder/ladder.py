@@ -32,6 +32,7 @@ from kcenter.arrays import Floats, Indices, Ints
 from kcenter.metrics import ROUNDING_MARGIN, Metric
 
 _MOST_LEVELS = 4
+_MOST_HALVINGS = 2
 _OVERHEAD_BYTES = 900  # a ladder's Python objects, as measured
 # Past this factor from the last answer, a farthest-first estimate is cheaper than galloping on.
 _GALLOP_FACTOR = 1.5
@@ -68,6 +69,7 @@ class Ladder:
         self.guesses = Guesses(metric, epsilon / 2)
         self._tile: Tile | None = None  # all the levels share it
         self._last: int | None = None
+        self._halvings = 0
         self.levels: dict[int, Level] = {}  # the least recently used first
 
     @property
@@ -132,6 +134,16 @@ class Ladder:
             return 0.0
         self._last = index + 1
         return self._bound_from(index)
+
+    def make_finer(self) -> bool:
+        """Put a level between every two, for tighter bounds. False if it is as fine as it gets."""
+        if self._halvings == _MOST_HALVINGS or self._last in (None, ZERO):
+            return False
+        self._halvings += 1
+        self.guesses.halve_step()
+        self._last = 2 * (self._last or 0)
+        self.levels = {2 * index: level for index, level in self.levels.items() if index != ZERO}
+        return True
 
     def _bound_from(self, infeasible: int) -> float:
         return self.guesses.gamma(infeasible) * (1 - ROUNDING_MARGIN)

@@ -14,23 +14,24 @@ from kcenter._search.policy import REASON, Reason
 from kcenter._search.positions import Positions
 from kcenter.arrays import Ints
 
-_REASONS = np.array([reason.name.lower() for reason in Reason], object)
+_REASONS = [reason.name.lower() for reason in Reason]
 
 
 def solution_on_points(best: BestCenters, lower_bound: float) -> Solution:
     store = best.store
     center_rows = best.center_rows
     slots = (center_rows != VACANT).nonzero()[0]
-    rows = center_rows.take(slots)
+    rows = center_rows[slots]
     sizes = best.sizes
+    reasons = best.policy.by_slot[REASON].tolist()
     return Solution(
         slots=slots,
         ids=store.ids(rows),
         centers=store.columns.coords(rows),
-        expires_at=best.policy.center_expiries.take(slots),
-        sizes=sizes.take(slots),
+        expires_at=best.policy.center_expiries[slots],
+        sizes=sizes[slots],
         payloads=store.columns.objects("payloads", rows),
-        reasons=_REASONS.take(best.policy.by_slot[REASON].take(slots)).tolist(),
+        reasons=[_REASONS[reasons[slot]] for slot in slots.tolist()],
         moved=np.zeros(len(slots)),
         fixed=_fixed_centers(best.placement, best.k, sizes),
         lower_bound=lower_bound,
@@ -64,7 +65,7 @@ def _center_fields(
         "expires_at": np.full(count, np.inf),
         "sizes": np.zeros(count, np.int64) if sizes is None else sizes.take(positions.slots),
         "payloads": payloads,
-        "reasons": _REASONS.take(positions.reasons).tolist(),
+        "reasons": [_REASONS[reason] for reason in positions.reasons.tolist()],
         "moved": np.zeros(count),
         "placement": placement.name,
         "fixed": _fixed_centers(placement, k, sizes),

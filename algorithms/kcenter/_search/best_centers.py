@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from kcenter._core.placement import ON_POINTS, Placement
+from kcenter._distance.distance import is_long
 from kcenter._distance.scan import tile_bytes
 from kcenter._search import clusters, policy
 from kcenter._search.clustering import Clustering
-from kcenter._search.clusters import DEPARTED, DEPARTURES_SEEN, VACANT, move_center
+from kcenter._search.clusters import DEPARTED, DEPARTURES_SEEN, VACANT, settle, start_move
 from kcenter._search.matching import match
 from kcenter._search.paused import PausedCenters
 from kcenter._search.recenter import adopt
@@ -91,16 +92,17 @@ class BestCenters(Clustering):
     def paused(self) -> PausedCenters:
         """A copy of the centres, cheap enough to take before every answer."""
         rows = self.center_rows.copy()
+        _, by_slot, center_expiries, ledger = self.policy
         paused = PausedCenters(
             rows,
-            self.policy.by_slot.copy(),
-            self.policy.center_expiries.copy(),
-            self.policy.ledger.copy(),
+            by_slot.copy(),
+            center_expiries.copy(),
+            ledger.copy(),
             self.clusters.tally.item(DEPARTURES_SEEN),
             self._live_count,
-            on_sites=bool(self.placement.sites),
+            on_sites=self.placement.name == "sites",
         )
-        if self.policy.ledger[policy.DEPARTURES]:
+        if ledger.item(policy.DEPARTURES):
             for slot in np.flatnonzero(rows == DEPARTED).tolist():
                 paused.departed_vectors[slot] = self.clusters.center_vectors[slot].copy()
         return paused
@@ -141,17 +143,22 @@ class BestCenters(Clustering):
 
     def conclude(self, now: float) -> None:
         """End an answer: keep its moves short, and note why each slot has changed."""
-        rows = self.store.rows
-        before = self.policy.by_slot[policy.BEFORE]
         with self.metric.measuring() as code:
-            changed = (before != self.center_rows).nonzero()[0]
+            changed = (self.policy.by_slot[policy.BEFORE] != self.center_rows).nonzero()[0]
             if len(changed) and not self.placement.stays_put:
-                self._match_slots(changed)
-                candidates = self.search.sites.rows
-                shorten_moves(
-                    code, self.clusters, rows, before, self._origins, self.worst, candidates
-                )
+                self._keep_moves_short(code, changed)
+            rows = self.store.rows
             self.gap = policy.conclude(code, self.clusters, self.policy, rows, self._keys, now)
+
+    def _keep_moves_short(self, code: int, changed: Ints) -> None:
+        before = self.policy.by_slot[policy.BEFORE]
+        rows = self.store.rows
+        # Nobody drives to an embedding, so there it only matters which centres can stay.
+        if is_long(code, rows.vectors) and before[changed].max() < 0:
+            return
+        self._match_slots(changed)
+        candidates = self.search.sites.rows
+        shorten_moves(code, self.clusters, rows, before, self._origins, self.worst, candidates)
 
     def _match_slots(self, changed: Ints) -> None:
         """Share the new centres out among the slots that changed, at the least total distance."""
@@ -173,7 +180,8 @@ class BestCenters(Clustering):
         with self.metric.measuring() as code:
             for slot, row in wanted.items():
                 if row != present[slot]:
-                    move_center(code, self.clusters, self.store.rows, slot, row)
+                    start_move(code, self.clusters, self.store.rows, slot, row)
+            settle(code, self.clusters, self.store.rows)
 
     @property
     def _keys(self) -> Ints:

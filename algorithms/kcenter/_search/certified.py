@@ -52,23 +52,24 @@ class Certified:
         best = self.best
         arrived = best.has_arrivals
         departed = best.catch_up()
-        if best.radius == 0:
+        radius = best.radius
+        if radius == 0:
             self._lower_bound = 0.0
         elif departed or (arrived and self._ends_with_arrival):
             self._ends_with_arrival = False
             self._lower_bound = self._ladder.lower_bound(best.store)
-        if best.placement.sites and best.radius:
+        if best.placement.name == "sites" and radius:
             # Of any z+1 points, one must be served.
             distances = self._distances_to_places(best.worst)
             self._lower_bound = max(self._lower_bound, float(distances.min()))
         ratio = min(self._factor, self._usual_ratio * _DRIFT)
-        if best.radius > ratio * self._lower_bound:
+        if radius > ratio * self._lower_bound:
             # One level is much cheaper than a search, and the radius says which is likely.
             if ratio:
-                wanted = best.radius / min(self._factor, self._usual_ratio * _LEEWAY)
+                wanted = radius / min(self._factor, self._usual_ratio * _LEEWAY)
                 proven = self._ladder.try_to_prove(best.store, wanted)
                 self._lower_bound = max(self._lower_bound, proven)
-            if best.radius > ratio * self._lower_bound:
+            if radius > ratio * self._lower_bound:
                 self._certify()
                 self._usual_ratio = best.radius / self._lower_bound if self._lower_bound else 0.0
         best.conclude(now)
@@ -77,6 +78,8 @@ class Certified:
     def _certify(self) -> None:
         best = self.best
         bracket = self._ladder.bracket(best.store)
+        while self._misses_narrowly(bracket) and self._ladder.make_finer():
+            bracket = self._ladder.bracket(best.store)
         self._lower_bound = max(self._lower_bound, bracket.lower_bound)
         while best.radius > self._factor * self._lower_bound:
             before = best.radius
@@ -88,6 +91,11 @@ class Certified:
             best.adopt(verdict)
             if best.radius >= before:  # only rounding, or a function that is no metric
                 return
+
+    def _misses_narrowly(self, bracket: Bracket) -> bool:
+        """Whether a bound between the two levels would save the centres from being replaced."""
+        needed = self.best.radius / self._factor
+        return max(self._lower_bound, bracket.lower_bound) < needed < bracket.radius / 2
 
     def _refute_or_cover(self, bracket: Bracket) -> float | Indices:
         """A lower bound that meets the guarantee, or else centres with a smaller radius."""

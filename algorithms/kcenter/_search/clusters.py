@@ -11,7 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kcenter._core.placement import ON_POINTS, Placement
-from kcenter._distance.distance import copy_vector, length, on_map, separation, separation_within
+from kcenter._core.prefetch import AHEAD, prefetch
+from kcenter._distance.distance import (
+    copy_vector,
+    is_long,
+    length,
+    on_map,
+    separation,
+    separation_up_to,
+    separation_within,
+)
 from kcenter._distance.scan import Tile, assign_rows, new_tile, scan_steps
 from kcenter._store.rows import DEPARTURE_COUNT, LIVE, NO_ROW, ROW_COUNT, Rows
 from kcenter.arrays import Codes, Floats, Indices, Ints
@@ -21,7 +30,8 @@ VACANT = NO_ROW
 DEPARTED = -2  # a centre whose row has been compacted away; it holds its place until replaced
 OFF_ROWS = -3  # a centre that is fixed, or placed anywhere
 # Rows of `Clusters.table`. `WORST` is the member with the widest gap, or NO_ROW if not known.
-CENTER, SIZE, WORST, START, LISTED, ROOM, NEAR = range(7)
+# `UNSETTLED` marks a centre that has moved, and has yet to take rows from the other clusters.
+CENTER, SIZE, WORST, START, LISTED, ROOM, NEAR, UNSETTLED = range(8)
 # Entries of `Clusters.tally`. A step is about one row read.
 ROWS_SEEN, DEPARTURES_SEEN, MEMBERS_END, STEPS, RANDOM = range(5)
 _SPARE_MEMBERS = 8
@@ -64,7 +74,7 @@ def new_clusters(k: int, rows: Rows, tile: Tile, placement: Placement = ON_POINT
 
 
 def _slot_arrays(k: int, axes: int) -> tuple[Indices, Floats, Floats, Floats]:
-    table = np.zeros((7, k), np.int32)
+    table = np.zeros((8, k), np.int32)
     table[CENTER] = table[WORST] = NO_ROW
     return table, np.zeros((k, axes)), np.zeros(k), np.empty((k + 1, axes))
 
@@ -121,6 +131,13 @@ def segment(clusters: Clusters, slot: int) -> slice:
 
 
 @inlined
+def member_ahead(members: Members, i: int) -> int:
+    """The row to prefetch while reading the i-th."""
+    row: int = members[np.uint64(min(i + AHEAD, len(members) - 1))]
+    return row
+
+
+@inlined
 def smallest_slot(clusters: Clusters) -> int:
     sizes = clusters.table[SIZE]
     smallest = 0
@@ -152,6 +169,16 @@ def list_all(clusters: Clusters, state: Codes) -> None:
             _list(clusters, clusters.slots[row], row)
 
 
+@inlined
+def _count_in(clusters: Clusters, row: int) -> None:
+    """Add a row to the size and the reach of the cluster that it is labelled with."""
+    slot = clusters.slots[row]
+    clusters.table[SIZE, slot] += 1
+    if clusters.gaps[row] >= clusters.reaches[slot]:
+        clusters.reaches[slot] = clusters.gaps[row]
+        clusters.table[WORST, slot] = row
+
+
 @kernel
 def _enrol(clusters: Clusters, rows: Rows, pool: Indices) -> None:
     """Add rows to the clusters that they are labelled with. Every other live row is enrolled."""
@@ -159,10 +186,7 @@ def _enrol(clusters: Clusters, rows: Rows, pool: Indices) -> None:
     full = False
     for row in pool:
         slot = clusters.slots[row]
-        table[SIZE, slot] += 1
-        if clusters.gaps[row] >= clusters.reaches[slot]:
-            clusters.reaches[slot] = clusters.gaps[row]
-            table[WORST, slot] = row
+        _count_in(clusters, row)
         if table[LISTED, slot] == table[ROOM, slot] and not full:
             end = clusters.tally[MEMBERS_END]
             room = 2 * table[ROOM, slot] + _SPARE_MEMBERS
@@ -252,7 +276,8 @@ def tidy(clusters: Clusters, rows: Rows, slot: int) -> None:
     kept = 0
     worst = NO_ROW
     reach = -1.0
-    for row in members:
+    for i, row in enumerate(members):
+        prefetch(clusters.gaps, member_ahead(members, i))
         live = rows.state[row] == LIVE
         members[kept] = row
         kept += live
@@ -297,6 +322,13 @@ def _release(
         clusters.tally[STEPS] += 2 * k + len(pool) * (4 + scan_steps(metric, vectors, near_count))
 
 
+@inlined
+def _half_way(metric: int, vectors: Floats, slot: int, other: int) -> float:
+    """Only a row with a gap of half the way to another centre can be nearer to that one."""
+    half_way = length(metric, separation(metric, vectors, slot, vectors, other)) / 2
+    return separation_within(metric, half_way * (1 - 1e-8))
+
+
 @kernel
 def _attract(metric: int, clusters: Clusters, rows: Rows, slot: int) -> None:
     """Take from the other clusters the rows to which a slot's centre is now nearest."""
@@ -308,14 +340,14 @@ def _attract(metric: int, clusters: Clusters, rows: Rows, slot: int) -> None:
     for other in range(len(clusters.reaches)):
         if other == slot or table[SIZE, other] == 0:
             continue
-        # Only a row at least half way to the new centre can be nearer to it.
-        half_way = length(metric, separation(metric, vectors, slot, vectors, other)) / 2
-        least_gap = separation_within(metric, half_way * (1 - 1e-8))
+        least_gap = _half_way(metric, vectors, slot, other)
         if clusters.reaches[other] < least_gap:
             continue
         members = clusters.members[segment(clusters, other)]
         kept = 0
-        for row in members:
+        for i, row in enumerate(members):
+            prefetch(gaps, member_ahead(members, i))
+            prefetch(rows.vectors, member_ahead(members, i))
             gap = np.inf
             if always or gaps[row] >= least_gap:
                 gap = separation(metric, vectors, slot, rows.vectors, row)
@@ -340,19 +372,80 @@ def _attract(metric: int, clusters: Clusters, rows: Rows, slot: int) -> None:
 
 
 @kernel
+def _attract_in_one_pass(metric: int, clusters: Clusters, rows: Rows, moved: Indices) -> None:
+    """`_attract` for several slots. It reads the rows in their order, and each only once."""
+    table = clusters.table
+    vectors = clusters.center_vectors
+    least_gaps = clusters.near_vectors[:, 0]
+    for other in range(len(clusters.reaches)):
+        least_gaps[other] = np.inf
+        for slot in moved:
+            if slot != other and table[SIZE, other]:
+                least_gaps[other] = min(least_gaps[other], _half_way(metric, vectors, slot, other))
+        if clusters.reaches[other] >= least_gaps[other]:
+            clusters.tally[STEPS] += 2 * table[SIZE, other] * len(moved)
+        table[SIZE, other] = 0
+        table[WORST, other] = NO_ROW
+        clusters.reaches[other] = 0.0
+    for row in range(clusters.tally[ROWS_SEEN]):
+        if rows.state[row] != LIVE:
+            continue
+        nearest = clusters.slots[row]
+        gap = clusters.gaps[row]
+        if gap >= least_gaps[nearest]:
+            for slot in moved:
+                new_gap = separation_up_to(metric, vectors, slot, rows.vectors, row, gap)
+                if new_gap < gap or (new_gap == gap and slot < nearest):
+                    nearest = clusters.slots[row] = slot
+                    gap = clusters.gaps[row] = new_gap
+        _count_in(clusters, row)
+    list_all(clusters, rows.state)
+
+
+@kernel
+def settle(metric: int, clusters: Clusters, rows: Rows) -> None:
+    """End the moves that have been started, so that every row has its nearest centre again."""
+    table = clusters.table
+    count = 0
+    for slot in range(table.shape[1]):
+        table[NEAR, count] = slot
+        count += table[UNSETTLED, slot]
+        table[UNSETTLED, slot] = False
+    if count:
+        _attract_in_one_pass(metric, clusters, rows, table[NEAR, :count])
+
+
+@kernel
+def _start_placing(
+    metric: int, clusters: Clusters, rows: Rows, slot: int, source: Floats, row: int, center: int
+) -> None:
+    _release(metric, clusters, rows, slot, source, row, center)
+    if is_long(metric, rows.vectors):
+        clusters.table[UNSETTLED, slot] = center != VACANT
+    elif center != VACANT:
+        _attract(metric, clusters, rows, slot)
+
+
+@kernel
 def place_center(
     metric: int, clusters: Clusters, rows: Rows, slot: int, source: Floats, row: int, center: int
 ) -> None:
     """Put a slot's centre on a row of `source`. `center` is its entry in the table."""
-    _release(metric, clusters, rows, slot, source, row, center)
-    if center != VACANT:
-        _attract(metric, clusters, rows, slot)
+    _start_placing(metric, clusters, rows, slot, source, row, center)
+    settle(metric, clusters, rows)
+
+
+@kernel
+def start_move(metric: int, clusters: Clusters, rows: Rows, slot: int, row: int) -> None:
+    """One of several moves, which `settle` must follow. Long vectors are then read only once."""
+    _start_placing(metric, clusters, rows, slot, places(clusters, rows), max(row, 0), row)
 
 
 @kernel
 def move_center(metric: int, clusters: Clusters, rows: Rows, slot: int, row: int) -> None:
     """To a row of `places`. `VACANT` closes the slot, if another has a centre."""
-    place_center(metric, clusters, rows, slot, places(clusters, rows), max(row, 0), row)
+    start_move(metric, clusters, rows, slot, row)
+    settle(metric, clusters, rows)
 
 
 @inlined

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kcenter._distance.distance import copy_vector, length, separation, separation_within
+from kcenter._distance.distance import copy_vector, is_long, length, separation, separation_within
 from kcenter._distance.interruption import is_set
 from kcenter._distance.scan import Block, measure, put
 from kcenter._search.clusters import (
@@ -21,6 +21,8 @@ from kcenter._search.clusters import (
     places,
     random_below,
     segment,
+    settle,
+    start_move,
     take_arrivals,
     tidy,
     worst_served,
@@ -64,6 +66,8 @@ def central_member(
     """
     members = clusters.members[segment(clusters, slot)]
     count = min(len(members), len(radii))
+    if is_long(metric, rows.vectors):  # no member is much more central, so lifetimes count more
+        count = min(count, 1 + len(members) // _RIVALS)
     for i in range(count):
         row = members[i] if count == len(members) else long_lived_member(clusters, rows, members)
         put(metric, sites, i, rows.vectors, row)
@@ -184,8 +188,9 @@ def replace_gone(
                     return
                 tidy(clusters, rows, slot)
                 row = central_member(metric, clusters, rows, slot, limit, sites, radii)
-                move_center(metric, clusters, rows, slot, row)
+                start_move(metric, clusters, rows, slot, row)
                 moves += 1
+        settle(metric, clusters, rows)
         if moves == 0:
             break
     for slot in range(table.shape[1]):

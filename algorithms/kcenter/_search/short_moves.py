@@ -8,15 +8,16 @@ import math
 
 import numpy as np
 
-from kcenter._distance.distance import copy_vector, length, separation, separation_within
+from kcenter._distance.distance import copy_vector, is_long, length, separation, separation_within
 from kcenter._distance.interruption import is_set
 from kcenter._distance.scan import keep_all_unreached
 from kcenter._search.clusters import (
     CENTER,
     VACANT,
     Clusters,
-    move_center,
     segment,
+    settle,
+    start_move,
     tidy,
     worst_served,
 )
@@ -114,22 +115,25 @@ def shorten_moves(
     """For centres on points: each that has moved far takes a nearer one that keeps the radius.
 
     `before` and `origins` have each slot's earlier row and vector. The candidates are that row, if
-    it is still live, and some long-lived members.
+    it is still live, and some long-lived members. For long vectors only that row is tried.
     """
     target = worst_served(clusters, rows, worst)
     short = separation_within(metric, _SHORT_ENOUGH * length(metric, target))
+    only_back = is_long(metric, rows.vectors)
     for slot, old in enumerate(before):
         center = clusters.table[CENTER, slot]
         if old == VACANT or center == VACANT or old == center or is_set(clusters.tile.stop):  # noqa: SIM109
             continue
-        if old < 0 and separation(metric, origins, slot, rows.vectors, center) <= short:
+        if old < 0 and (
+            only_back or separation(metric, origins, slot, rows.vectors, center) <= short
+        ):
             continue
         must_reach = rows.scratch[: sole_members(metric, clusters, rows, slot, target)]
         members = clusters.members[segment(clusters, slot)]
         # A place that has another centre is no candidate.
         candidates[0] = old if old >= 0 and clusters.gaps[old] > 0 else center
         candidates[1] = center
-        count = min(len(candidates), 2 + 2 * len(members))
+        count = 2 if only_back else min(len(candidates), 2 + 2 * len(members))
         for i in range(2, count):
             candidates[i] = long_lived_member(clusters, rows, members)
         origin = origins[slot : slot + 1]
@@ -138,7 +142,8 @@ def shorten_moves(
             metric, vectors, must_reach, target, origin, vectors, candidates[:count]
         )
         if nearest != NO_ROW and nearest != center:
-            move_center(metric, clusters, rows, slot, nearest)
+            start_move(metric, clusters, rows, slot, nearest)
+    settle(metric, clusters, rows)
 
 
 @inlined

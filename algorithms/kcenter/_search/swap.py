@@ -18,7 +18,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kcenter._distance.distance import copy_vector, length, on_map, separation, separation_within
+from kcenter._distance.distance import (
+    copy_vector,
+    length,
+    on_map,
+    separation,
+    separation_up_to,
+    separation_within,
+)
 from kcenter._distance.interruption import is_set
 from kcenter._distance.scan import (
     TILE_ROWS,
@@ -38,11 +45,12 @@ from kcenter._search.clusters import (
     STEPS,
     Clusters,
     movable_count,
-    move_center,
     places,
     random_below,
     segment,
+    settle,
     smallest_slot,
+    start_move,
     worst_served,
 )
 from kcenter._search.groups import (
@@ -215,7 +223,7 @@ def _farthest_unreached(
     else:
         for row in members:
             rows.scratch[count] = row
-            count += separation(metric, vectors, center, rows.vectors, row) > target
+            count += separation_up_to(metric, vectors, center, rows.vectors, row, target) > target
     farthest = NO_ROW
     widest = target
     centers = clusters.near_vectors[:near_count]
@@ -481,9 +489,8 @@ def run(
         elif _check(metric, search, clusters, rows):
             for slot, row in enumerate(search.by_slot[PLAN]):
                 if row != clusters.table[CENTER, slot] and not is_set(clusters.tile.stop):
-                    move_center(
-                        metric, clusters, rows, slot, int(np.int64(row))
-                    )  # one compiled form
+                    start_move(metric, clusters, rows, slot, int(np.int64(row)))
+            settle(metric, clusters, rows)
             return True
     return False
 

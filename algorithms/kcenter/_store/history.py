@@ -11,7 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from kcenter._core.changes import DIRECT, Op, Outcome
-from kcenter._store.index import Appended, IdIndex, find_bucket, install, note_origin, outcome_of
+from kcenter._store.index import (
+    Appended,
+    IdIndex,
+    find_bucket,
+    install,
+    note_origin,
+    outcome_of,
+    prefetch_bucket,
+)
 from kcenter._store.rows import LAPSED, LIVE, NO_ROW, ROW_COUNT, ExpiryQueue, Rows
 from kcenter.arrays import Codes, Floats, Indices, Ints, Mask
 from kcenter.compiled import inlined, kernel
@@ -103,6 +111,7 @@ def apply_by_record_time(
     for i, op in enumerate(batch.ops):
         row = first + i
         record_time = history.inserted_at[row]
+        prefetch_bucket(index, row)
         bucket = find_bucket(index, index.ids, row)
         old = index.table[bucket]
         held = old != NO_ROW
@@ -152,6 +161,7 @@ def restore_appended(
     """Take in rows that come with their history. The later timestamp wins an id."""
     first = rows.tally[ROW_COUNT]
     for row in range(first, first + count):
+        prefetch_bucket(index, row)
         bucket = find_bucket(index, index.ids, row)
         old = index.table[bucket]
         if old == NO_ROW or index.timestamps[row] >= index.timestamps[old]:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kcenter._core.changes import Op, Outcome
+from kcenter._core.prefetch import AHEAD, prefetch
 from kcenter._store.ids import PackedIds, same_id
 from kcenter._store.rows import (
     GONE,
@@ -57,6 +58,13 @@ def _first_bucket(index: IdIndex, key: int) -> int:
 
 
 @inlined
+def prefetch_bucket(index: IdIndex, row: int) -> None:
+    """That of a row which will soon be looked up, if there is such a row."""
+    keys = index.ids.keys
+    prefetch(index.table, _first_bucket(index, keys[min(row + AHEAD, len(keys) - 1)]))
+
+
+@inlined
 def find_bucket(index: IdIndex, ids: PackedIds, i: int) -> int:
     """The bucket that holds an id's row, or else the empty one where it would go."""
     bucket = _first_bucket(index, ids.keys[i])
@@ -77,6 +85,7 @@ def find_rows(index: IdIndex, ids: PackedIds, found: Indices) -> None:
 def index_rows(index: IdIndex, start: int, stop: int) -> None:
     """Their ids must differ from each other and from those in the table, so none is compared."""
     for row in range(start, stop):
+        prefetch_bucket(index, row)
         bucket = _first_bucket(index, index.ids.keys[row])
         while index.table[bucket] != NO_ROW:
             bucket = (bucket + 1) & (len(index.table) - 1)
@@ -147,6 +156,7 @@ def apply_in_order(
     renewed = 0
     for i, op in enumerate(batch.ops):
         row = first + i
+        prefetch_bucket(index, row)
         bucket = find_bucket(index, index.ids, row)
         old = index.table[bucket]
         found = old != NO_ROW and rows.state[old] == LIVE

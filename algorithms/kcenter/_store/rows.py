@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kcenter._core.prefetch import AHEAD, prefetch
 from kcenter.arrays import Codes, Floats, Indices, Ints
 from kcenter.compiled import inlined, kernel
 
@@ -28,7 +29,7 @@ class Rows(NamedTuple):
     vectors: Floats
     expires_at: Floats
     state: Codes
-    departures: Indices  # with one spare entry
+    departures: Indices
     scratch: Indices  # one entry per row, for any kernel's use during a call
     tally: Ints
 
@@ -80,20 +81,27 @@ def retire(rows: Rows, row: int, state: int) -> None:
 
 @inlined
 def _expire_leaf(rows: Rows, first_row: int, now: float) -> float:
-    """Without a branch, so that the processor can fetch several leaves at once."""
     soonest = np.inf
-    before = count = rows.tally[DEPARTURE_COUNT]
     for row in range(np.uint64(first_row), np.uint64(min(first_row + FAN_OUT, len(rows.state)))):
-        state = rows.state[row]
         expires_at = rows.expires_at[row]
-        is_due = (state == LIVE) & (expires_at <= now)
-        rows.departures[np.uint64(count)] = row
-        count += is_due
-        rows.state[row] = state = LAPSED if is_due else state
-        soonest = min(soonest, expires_at if state == LIVE else np.inf)
-    rows.tally[DEPARTURE_COUNT] = count
-    rows.tally[LIVE_COUNT] -= count - before
+        due = expires_at if rows.state[row] == LIVE else np.inf
+        if due <= now:
+            retire(rows, int(np.int64(row)), LAPSED)
+        else:
+            soonest = min(soonest, due)
     return soonest
+
+
+@inlined
+def _prefetch_leaf(rows: Rows, first_row: int) -> None:
+    prefetch(rows.state, first_row)
+    for offset in (0, FAN_OUT // 2, FAN_OUT - 1):
+        prefetch(rows.expires_at, first_row + offset)
+
+
+@inlined
+def _children(node: int) -> range:
+    return range(np.uint64(FAN_OUT * node + 1), np.uint64(FAN_OUT * node + 1 + FAN_OUT))
 
 
 @kernel
@@ -104,18 +112,18 @@ def expire(rows: Rows, queue: ExpiryQueue, now: float) -> None:
     due[0] = 0
     count = 1
     visited = 0
-    while visited < count:
-        node = due[visited]
+    while visited < count and due[visited] < queue.first_leaf:
+        for child in _children(due[visited]):
+            due[np.uint64(count)] = child
+            count += soonest[child] <= now
         visited += 1
-        if node < queue.first_leaf:
-            for child in range(FAN_OUT * node + 1, FAN_OUT * (node + 1) + 1):
-                due[count] = child
-                count += soonest[child] <= now
-    for node in due[:count][::-1]:
+    for i in range(count - 1, -1, -1):
+        node = due[i]
         if node >= queue.first_leaf:
+            _prefetch_leaf(rows, FAN_OUT * (due[max(0, i - AHEAD)] - queue.first_leaf))
             soonest[node] = _expire_leaf(rows, FAN_OUT * (node - queue.first_leaf), now)
         else:
             least = np.inf
-            for child in range(FAN_OUT * node + 1, FAN_OUT * (node + 1) + 1):
+            for child in _children(node):
                 least = min(least, soonest[child])
             soonest[node] = least

@@ -297,7 +297,7 @@ class PointStore:
     def _wrap_columns(self) -> None:
         columns = self.columns
         capacity = columns.capacity
-        departures, scratch = np.empty((2, capacity + 1), np.int32)
+        departures, scratch = np.empty((2, capacity), np.int32)
         self.rows = Rows(
             columns["vectors"], columns["expires_at"], columns["state"], departures, scratch,
             self._tally,
@@ -319,7 +319,7 @@ class PointStore:
         twin.columns["state"] = state = self.rows.state.copy()
         twin.columns.metric = self.metric.for_another_thread()
         twin._tally = tally = self._tally.copy()
-        departures, scratch = np.empty((2, len(state) + 1), np.int32)
+        departures, scratch = np.empty((2, len(state)), np.int32)
         twin.rows = self.rows._replace(
             state=state, departures=departures, scratch=scratch, tally=tally
         )

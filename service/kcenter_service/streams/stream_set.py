@@ -214,16 +214,10 @@ class StreamSet(ABC):
             outcomes = np.full(len(events), REJECTED, np.uint8)
             faults = Faults(dict.fromkeys(range(len(events)), refusal) | events.faults())
         else:
-            if arrivals.topic is None:  # a request has asked for what could be foreseen
-                granted = stream.bytes_needed(events) if stream.settings.mode == "compact" else 0
-            else:
-                granted = 0
+            if arrivals.topic is not None:  # a request has asked for room already
                 self._ask_for_room(stream, events, step.before)
-            held = stream.nbytes + granted
-
-            def may_allocate(needed: int) -> bool:
-                return self._context.memory.has_room(needed - granted, held)
-
+            is_sketch = stream.settings.mode == "compact"
+            may_allocate = self._sketch_allowance(stream, arrivals) if is_sketch else None
             outcomes, faults = stream.apply(events, self._context.wall(), may_allocate)
         if stream.events or name in self.streams:
             stream.advance(self._present(name, step.after))
@@ -241,6 +235,12 @@ class StreamSet(ABC):
             own_outcomes = outcomes[start:stop]
             counts = tally(own_outcomes)
             self._report(WriteResult(request, offset, name, counts, fault, own_outcomes))
+
+    def _sketch_allowance(self, stream: Stream, arrivals: Arrivals) -> Callable[[int], bool]:
+        """A sketch cannot foresee all that it will need, so it asks as it grows."""
+        granted = stream.bytes_needed(arrivals.events) if arrivals.topic is None else 0
+        held = stream.nbytes + granted
+        return lambda needed: self._context.memory.has_room(needed - granted, held)
 
     def _refusal(self, stream: Stream, topic: str | None, setup: Setup) -> Fault | None:
         """Why a stream takes none of the events from a topic, or from a request."""

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from kcenter import DynamicKCenter
 from kcenter.compiled import on_first_compilation
-from kcenter.metrics import LEAST_FLOAT32_DIMENSION
+from kcenter.metrics import LEAST_EMBEDDING_DIMENSION
+from kcenter.partitioned import PartitionedKCenter
 from kcenter_service.config.stream import StreamSettings
 from kcenter_service.events.places import PlaceList, StreamPlaces
 from kcenter_service.events.schema import Event
@@ -47,8 +47,13 @@ def _run(settings: dict[str, Any], places: StreamPlaces) -> Stream:
 
 
 def _hold_embeddings() -> None:
-    embeddings = np.eye(LEAST_FLOAT32_DIMENSION, dtype=np.float32)
-    DynamicKCenter(k=2, metric="cosine").insert(embeddings, np.inf)
+    embeddings = np.eye(LEAST_EMBEDDING_DIMENSION, dtype=np.float32)
+    model = PartitionedKCenter(k=2, metric="cosine")
+    model.forget(watermark=np.inf, expired_by=np.inf)
+    for now in range(8):  # enough for the store to be compacted in place
+        model.insert(embeddings, now + 2)
+        model.advance(now)
+        model.solution()
 
 
 def _question(stream: Stream) -> None:
