@@ -47,7 +47,7 @@ def recompute(workload: Workload, placement: str) -> None:
         model.insert(GLOBE.vectors(workload.points[batch]), workload.expires_at[batch])
         centers = model.solution(batch.stop - 1)
         if sites is not None:
-            sites.query(centers)
+            sites.query(centers.vectors)
 
 
 def stream(workload: Workload, placement: str) -> None:
