@@ -212,13 +212,14 @@ def cluster_running(version, folder):
         ("0.2.0", "", RECREATE),
         ("0.2.0", None, RECREATE),  # --reuse-values leaves out what is new in values.yaml
         ("0.3.0", "", RECREATE),
-        ("0.4.0", "", ROLLING),
+        ("0.4.0", "", RECREATE),
+        ("0.5.0", "", ROLLING),
         ("0.20.0", "", ROLLING),
-        ("0.4.0", "Recreate", RECREATE),
+        ("0.5.0", "Recreate", RECREATE),
         ("0.2.0", "RollingUpdate", ROLLING),
     ],
 )
-def test_only_an_upgrade_from_before_0_4_stops_every_pod_first(running, chosen, expected, tmp_path):
+def test_only_an_upgrade_from_before_0_5_stops_every_pod_first(running, chosen, expected, tmp_path):
     with cluster_running(running, tmp_path) as cluster:
         objects = render(LEAST | {"strategy": chosen}, *cluster)
     assert objects["Deployment"]["spec"]["strategy"] == expected

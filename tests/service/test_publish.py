@@ -1,5 +1,6 @@
 """How `kcenter publish` times and packs what it sends."""
 
+import json
 import time
 
 import pytest
@@ -74,3 +75,22 @@ def test_records_fit_a_topic_with_a_low_limit_and_keep_ids_together(kafka, tmp_p
 def test_pacing_keeps_the_year_9999_ahead():
     ((_, event),) = released("time,expires,x\n1714557600,253402300799,1", speed=1)
     assert event.expires_at == 1000 + 253_402_300_799 - 1_714_557_600
+
+
+@pytest.mark.parametrize("ids", [None, [7, 8, 9], ["a", "b", "c"], ["a", 8, 10**30]])
+def test_a_file_of_vectors_arrives_as_it_is_written(tmp_path, ids):
+    rows = [
+        {"embedding": [n + 0.1, 2, 3], "payload": [{"n": n}, "text", "12"][n]} for n in range(3)
+    ]
+    for row, id in zip(rows, ids or (), strict=False):
+        row["id"] = id
+    (path := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    with running_service(data_dir=tmp_path / "data") as service:
+        assert (
+            main(["publish", str(path), "--stream", "s", "--ttl", "600", "--url", service.url]) == 0
+        )
+        points = sorted(service.members("s").values(), key=lambda point: point["coords"])
+    assert [(p["coords"], p["payload"]) for p in points] == [
+        (r["embedding"], r["payload"]) for r in rows
+    ]
+    assert ids is None or [str(point["id"]) for point in points] == list(map(str, ids))

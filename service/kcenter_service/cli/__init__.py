@@ -1,5 +1,6 @@
 """The `kcenter` command. Each subcommand imports what it needs, so the light ones start fast."""
 
+import gc
 import importlib
 import io
 import os
@@ -9,10 +10,15 @@ from kcenter_service.cli.errors import CommandError
 from kcenter_service.cli.logs import set_up_logging
 from kcenter_service.cli.parser import parse
 
+# A batch is thousands of short-lived records. At the default of 700 allocations the collector
+# would scan each of them several times, and find nothing.
+_GC_THRESHOLD = 50_000
+
 
 def main(argv: list[str] | None = None) -> int:
     arguments = parse(sys.argv[1:] if argv is None else argv)
     set_up_logging()
+    gc.set_threshold(_GC_THRESHOLD)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # its encoding may be narrow
     try:

@@ -96,14 +96,14 @@ class History:
     def _skip(self, batch: Batch, faults: Faults) -> None:
         index, fault = min(faults.items())
         problem = batch.error(index, fault).problem
-        no_lifetimes = all(e.ttl is None and e.expires_at is None for e in batch.events)
+        no_lifetimes = all(e.ttl is None and e.expires_at is None for e in batch.bare_events)
         if fault.field == "expires_at" and no_lifetimes:
             raise FileError(
                 f"row {batch.rows[index]}: expires_at: is missing",
                 "name a column with {expires_at} or {ttl_column}, or give all rows one {ttl}",
                 {"ttl": "3600"},
             )
-        if fault.reason == TTL_IS_A_TIME and len(faults) > len(batch.events) / 2:
+        if fault.reason == TTL_IS_A_TIME and len(faults) > len(batch.rows) / 2:
             raise FileError(problem, guess={"expires_at": self._file.columns["ttl"][0]})
         self.skipped.add(BadRows(batch.rows[list(faults)], problem))
 
@@ -142,12 +142,14 @@ def _of_stream(batches: Iterable[Batch], wanted: str | None) -> Iterator[Batch]:
     """Rows that name no stream belong to any."""
     only = wanted
     for batch in batches:
-        only = only or next((event.stream for event in batch.events if event.stream), None)
-        mine = np.array([event.stream in (None, only) for event in batch.events])
+        only = only or next((event.stream for event in batch.bare_events if event.stream), None)
+        mine = np.array([event.stream in (None, only) for event in batch.bare_events])
         if wanted is None and not mine.all():
             reason = f"is not {only!r}, as above; choose one stream with --stream"
             raise batch.error(int(mine.argmin()), Fault("stream", reason))
-        if mine.any():
+        if mine.all():
+            yield batch
+        elif mine.any():
             yield Batch([batch.events[index] for index in np.flatnonzero(mine)], batch.rows[mine])
 
 

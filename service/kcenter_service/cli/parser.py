@@ -84,7 +84,7 @@ def _demo(parser: ArgumentParser) -> None:
     from kcenter_service.config.stream import Placement, StreamSettings
 
     stream_defaults = StreamSettings().model_dump(include={"k", "mode"})
-    add_flags(parser, Settings, only=["port"])
+    add_flags(parser, Settings, only=["port", "map_tiles", "map_attribution"])
     add_flags(parser, StreamSettings, only=stream_defaults)
     parser.set_defaults(**stream_defaults)
     about = "Where the vehicles stand. Default: anywhere."

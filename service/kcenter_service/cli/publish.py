@@ -74,7 +74,7 @@ def _send(
     with tqdm(total=1.0, bar_format=layout, disable=None, leave=False, miniters=0) as bar:
         for batch in chain([first], batches):
             target.send(batch)
-            at_origin += sum(event.lon == 0 == event.lat for event in batch.events)
+            at_origin += sum(event.lon == 0 == event.lat for event in batch.bare_events)
             bar.set_postfix_str(f"{target.sent:,} rows", refresh=False)
             bar.update(file.fraction_read - bar.n)
     if not target.sent:

@@ -13,10 +13,6 @@ from kcenter_service.config.server import Settings
 from kcenter_service.log.base import LogBroken, LogUnavailable
 from kcenter_service.server import Server, listen
 
-# A batch is thousands of short-lived records. At the default of 700 allocations the collector
-# would scan each of them several times, and find nothing.
-_GC_THRESHOLD = 50_000
-
 
 def bind(settings: Settings) -> Server:
     if not (settings.on_loopback or settings.token or settings.allow_anonymous):
@@ -43,7 +39,6 @@ def run_until_signalled(server: Server) -> None:
         signal.signal(number, stop)
     sys.setswitchinterval(0.001)  # the default lets the writer thread keep a query waiting for 5 ms
     gc.freeze()
-    gc.set_threshold(_GC_THRESHOLD)
     try:
         asyncio.run(server.run())
     except (LogBroken, LogUnavailable) as error:

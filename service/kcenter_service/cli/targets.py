@@ -2,10 +2,12 @@
 
 import asyncio
 import contextlib
-from collections.abc import Coroutine, Iterator
+from collections.abc import Coroutine, Iterable, Iterator
 from typing import Any, TypeVar
 
 import msgspec
+import numpy as np
+import pyarrow as pa
 
 from kcenter_service.cli.client import Refused, StreamClient
 from kcenter_service.cli.configuration import usable_settings
@@ -21,6 +23,7 @@ from kcenter_service.log.cluster import Cluster
 from kcenter_service.log.kafka import ensure_log_topic, stream_log_name
 
 _REQUEST_BYTES = 8 << 20
+_VECTOR_COLUMNS = {"coords_start", "coords_length", "id", "payload"}
 
 Result = TypeVar("Result")
 
@@ -30,6 +33,38 @@ def _as_json(batch: Batch, most_bytes: int) -> Iterator[tuple[range, Outgoing]]:
         return Outgoing(None, msgspec.json.encode(batch.events[rows.start : rows.stop]))
 
     return split_to_fit(range(len(batch.events)), array_of, most_bytes)
+
+
+def _as_arrow(batch: Batch) -> bytes | None:
+    """For vectors with at most an id and a payload. As JSON, each number would cost far more."""
+    if batch.coords is None or any(event.stream for event in batch.bare_events):
+        return None
+    events = batch.table()
+    if not events.columns.keys() <= _VECTOR_COLUMNS or events.nbytes > _REQUEST_BYTES:
+        return None
+    ids = events["id"]
+    if ids.dtype == object and int in set(map(type, ids)):  # Arrow has one type for a column
+        return None
+    numbers, lengths = batch.coords
+    columns: dict[str, Any] = {
+        "coords": pa.LargeListArray.from_arrays(
+            pa.array(np.append(0, lengths.cumsum())), pa.array(numbers)
+        ),
+        "id": pa.array(ids, pa.string() if ids.dtype == object else pa.int64()),
+        "payload": pa.array(events["payload"], pa.string()),
+    }
+    table = pa.table(
+        {name: columns[name] for name in columns if name == "coords" or name in events}
+    )
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue().to_pybytes()
+
+
+def _request_bodies(batch: Batch) -> Iterable[tuple[range, bytes | None]]:
+    if (arrow := _as_arrow(batch)) is not None:
+        return [(range(len(batch.rows)), arrow)]
+    return ((rows, record.value) for rows, record in _as_json(batch, _REQUEST_BYTES))
 
 
 class HttpTarget:
@@ -69,8 +104,8 @@ class HttpTarget:
         self._client.request("PUT", f"/{kind}", msgspec.json.encode(places.as_events()))
 
     def send(self, batch: Batch) -> None:
-        named = all(event.id is not None for event in batch.events)
-        for rows, (_, body, _, _) in _as_json(batch, _REQUEST_BYTES):
+        named = all(event.id is not None for event in batch.bare_events)
+        for rows, body in _request_bodies(batch):
             try:
                 counts = self._client.request("POST", "/points", body, repeatable=named).json()
             except Refused as refusal:

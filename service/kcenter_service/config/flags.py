@@ -45,7 +45,8 @@ def add_flags(
         if flag is None or name in skip or (only is not None and name not in only):
             continue
         about = flag.about
-        if type(field.default) in (str, int, float) or isinstance(field.default, Path):
+        is_plain = type(field.default) in (str, int, float) or isinstance(field.default, Path)
+        if is_plain and field.default != "":
             about += f" Default: {field.default}."
         options = _parsing(field.annotation, flag.metavar)
         if flag.parse is not None:

@@ -4,13 +4,15 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, repeat
+from itertools import chain, islice, repeat
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from kcenter.arrays import Ints
 from kcenter.metrics import position_faults
@@ -221,15 +223,28 @@ class Reader:
         return self._times.read(cells)
 
 
-class Batch(NamedTuple):
+@dataclass
+class Batch:
     """Some consecutive events of a file, with the row numbers that errors need."""
 
-    events: list[Event]
+    bare_events: list[Event]  # without the `coords` below, which are slow to make into lists
     rows: Ints  # where each is in the file, as a spreadsheet or an editor counts
+    coords: Positions | None = None
+
+    @cached_property
+    def events(self) -> list[Event]:
+        if self.coords is None:
+            return self.bare_events
+        pairs = zip(self.bare_events, self.coords.as_lists(), strict=True)
+        return [replace(event, coords=coords) for event, coords in pairs]
 
     def table(self, stream: str = DEFAULT_STREAM) -> EventTable:
         """`stream` is that of the rows that name none."""
-        return EventTable.from_events(self.events, stream)
+        table = EventTable.from_events(self.bare_events, stream)
+        if self.coords is not None and len(self.coords.values):
+            numbers, lengths = self.coords
+            table.set_coords(np.where(lengths > 0, lengths, -1), numbers)
+        return table
 
     def error(self, index: int, fault: Fault) -> FileError:
         return FileError(f"row {self.rows[index]}: {fault}")
@@ -253,10 +268,10 @@ class EventFile(Reader):
         if expiries := by_role.get("expires_at"):
             fields["expires_at"] = self._times.read_expiries(expiries[0], fields.get("timestamp"))
         placed = np.zeros(len(rows), bool)
+        coords = None
         if "coords" in by_role:
-            positions = self.coords(by_role["coords"])
-            fields["coords"] = positions.as_lists()
-            placed |= positions.lengths > 0
+            coords = self.coords(by_role["coords"])
+            placed |= coords.lengths > 0
         if by_role.keys() & {"lon", "geometry"}:
             positions = self.degrees(by_role)
             degrees = np.full((len(rows), 2), None)
@@ -269,4 +284,4 @@ class EventFile(Reader):
         columns: list[Iterable[Any]] = [
             fields.get(name) or repeat(getattr(_DEFAULTS, name)) for name in Event.__struct_fields__
         ]
-        return Batch(list(map(Event, *columns)), rows)
+        return Batch(list(islice(map(Event, *columns), len(rows))), rows, coords)

@@ -42,7 +42,7 @@ metadata:
     app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
-{{/* Replicas from before 0.4 cannot read what a later one writes, so they must all stop first. */}}
+{{/* Replicas from before 0.5 cannot read what a later one writes, so they must all stop first. */}}
 {{- define "kcenter.strategy" -}}
 {{- if has .Values.strategy (list "Recreate" "RollingUpdate") }}
 {{- .Values.strategy }}
@@ -51,7 +51,7 @@ metadata:
 {{- else }}
 {{- $running := lookup "apps/v1" "Deployment" .Release.Namespace (include "kcenter.name" .) }}
 {{- $version := dig "metadata" "labels" "app.kubernetes.io/version" "" $running }}
-{{- ternary "Recreate" "RollingUpdate" (regexMatch `^0\.[123]\.` $version) }}
+{{- ternary "Recreate" "RollingUpdate" (regexMatch `^0\.[1234]\.` $version) }}
 {{- end }}
 {{- end }}
 
