@@ -49,7 +49,7 @@ def _all_on_globe(points: Coords) -> bool:
 def position_faults(name: str | None, points: Coords) -> Iterator[tuple[Mask, str]]:
     """For each rule of the metric that some rows break: those rows, and the rule."""
     points = for_kernels(points, points.dtype)
-    if not _all_within(points.ravel(), LARGEST_COORDINATE):
+    if not _all_within(points.ravel(), np.float64(LARGEST_COORDINATE)):
         within = np.abs(points) <= np.float64(LARGEST_COORDINATE)
         yield np.logical_not(within.all(axis=1)), "coordinates must be finite and within ±1e150"
     if name == "haversine" and points.shape[1] != 2:
@@ -260,6 +260,11 @@ class Float32Metric(Metric):
         vanished = rounded is not points and points[np.logical_not(rounded.any(axis=1))].any()
         return None if vanished else rounded
 
+    @classmethod
+    def can_hold(cls, points: Coords) -> bool:
+        rounded = cls.rounded(points)
+        return rounded is points or (rounded is not None and np.array_equal(rounded, points))
+
     @property
     def loses_coords(self) -> bool:
         return False
@@ -275,7 +280,7 @@ class Float32Metric(Metric):
         return float32.axis_count(dimension)
 
     def vectors(self, points: Coords) -> Floats:
-        """The points must be the same when `rounded`."""
+        """For points that it `can_hold`."""
         vectors = np.empty((len(points), self.axis_count(self.dimension)))
         self.write_vectors(points, vectors)
         return vectors

@@ -244,8 +244,7 @@ class Service:
 
     async def _write_checked(self, events: EventTable, needed: dict[str, int]) -> Applied:
         numbers = np.array([self._ownership.partition_of(name) for name in events.streams])
-        outcomes = [np.empty(0, np.uint8)]
-        fault = None
+        parts = []
         with self._memory.reserving(needed), self._recent.writing():
             for number in sorted(set(numbers.tolist())):
                 share = (
@@ -254,10 +253,8 @@ class Service:
                     else events.take(numbers[events["stream"]] == number)
                 )
                 if share:
-                    applied = await self._writes.write(self._ownership.partition(number), share)
-                    outcomes.append(applied.outcomes)
-                    fault = fault or applied.fault
-        return Applied(np.concatenate(outcomes), fault)
+                    parts.append(await self._writes.write(self._ownership.partition(number), share))
+        return Applied.concat(parts)
 
     # Every replica.
 

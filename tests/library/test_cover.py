@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from kcenter import solve, verify
+from kcenter import verify
 from kcenter._core.certificate import Certificate
 from kcenter._cover import program
 from kcenter._cover.budget import UNLIMITED, Budget, OutOfTime
@@ -59,17 +59,6 @@ def test_a_hint_that_is_false_does_no_harm():
 def test_spare_weight_lets_any_witness_depart():
     certificate = tighten(square(), 6, FIRST, UNLIMITED, improve=False, spare=1).certificate
     assert verify(certificate, POINTS, 6, outliers=1) > 0.2
-
-
-def test_witnesses_live_longer_when_expiries_are_given():
-    expires_at = np.random.default_rng(1).random(len(POINTS))
-    centers, lives = solve(POINTS, 6, gap=0.05).indices, []
-    for given in (None, expires_at):
-        best = tighten(square(), 6, centers, UNLIMITED, gap=0.3, improve=False, expires_at=given)
-        assert best.radius <= 1.3 * verify(best.certificate, POINTS, 6)
-        proof = best.certificate
-        lives.append(np.average(expires_at[proof.witnesses], weights=proof.weights))
-    assert lives[1] > lives[0] + 0.2
 
 
 def test_an_interruption_stops_the_solver():

@@ -120,6 +120,20 @@ def test_what_float32_cannot_hold_widens_the_model_and_loses_nothing(metric, cau
     }
 
 
+@pytest.mark.parametrize("dimension", [2, 33, 128])
+def test_a_call_that_fails_decides_nothing_about_precision(dimension):
+    rng = np.random.default_rng(7)
+    model = DynamicKCenter(2)
+    with pytest.raises(ValueError, match="3 points but 2 ids"):
+        model.insert(embeddings(rng, 3, dimension=32), 10, ids=[1, 2])
+    points = embeddings(rng, 5, dimension=dimension)
+    model.insert(points, 10)
+    with pytest.raises(ValueError, match="3 points but 2 ids"):
+        model.insert(rng.normal(size=(3, dimension)), 10, ids=[1, 2])
+    assert_true_to(model, dict(enumerate(points)), "euclidean")
+    assert holds_float32(model) == (dimension > 2)
+
+
 def test_a_point_takes_little_more_than_its_own_bytes():
     points = embeddings(np.random.default_rng(4), 3_000, dimension=384)
     model = DynamicKCenter(10, metric="cosine")

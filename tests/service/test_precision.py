@@ -51,15 +51,23 @@ def test_bounds_and_certificates_hold_for_the_points_as_they_were_sent(tmp_path)
             assert verify(answer["certificate"], POINTS, metric="cosine") > 0
 
 
-def test_points_beyond_the_range_of_float32_are_not_rounded(tmp_path):
+@pytest.mark.parametrize("scale", [1e-60, 1e60])
+def test_a_point_beyond_the_range_of_float32_is_rejected(tmp_path, scale):
     with running_service(data_dir=tmp_path) as service:
         service.ok("PUT", "s", {"metric": "cosine"})
-        service.publish("s", *events(ROUNDED))
-        service.publish("s", *events(POINTS[:2] * [[1e-60], [1e60]]))
-        assert held(service, "s") == [
-            *(POINTS[:2] * [[1e-60], [1e60]]).tolist(),
-            *ROUNDED[2:].tolist(),
-        ]
+        response = service.post("s/points", json=events(POINTS[:2] * [[1], [scale]]))
+        assert (response.status_code, response.json()["row"]) == (422, 1)
+        service.ok("PUT", "s", {"precision": "float64"})
+        service.publish("s", *events(POINTS * scale))
+        assert held(service, "s") == (POINTS * scale).tolist()
+
+
+def test_rounded_points_cannot_be_declared_exact(tmp_path):
+    with running_service(data_dir=tmp_path) as service:
+        service.ok("PUT", "s", {"metric": "cosine"})
+        service.publish("s", *events(POINTS))
+        assert service.put("s", json={"precision": "float64"}).status_code == 409
+        assert service.ok("PUT", "s?reset=true", {"precision": "float64"})["live_points"] == 0
 
 
 def test_float32_in_arrow_arrives_unchanged_beside_json(tmp_path):

@@ -112,20 +112,20 @@ class Columns(dict[str, AnyArray]):
         if "coords" in self:
             self["coords"][rows] = points
 
-    def widen(self, count: int) -> None:
+    def convert_to_float64(self, count: int) -> None:
         """Hold the first rows, and all later ones, as float64 rather than float32."""
-        narrow = self.metric
-        assert isinstance(narrow, Float32Metric)
+        old_metric = self.metric
+        assert isinstance(old_metric, Float32Metric)
         old = self["vectors"]
-        self.metric = narrow.plain
-        self.row_bytes -= point_bytes(narrow, self.dimension)
+        self.metric = old_metric.plain
+        self.row_bytes -= point_bytes(old_metric, self.dimension)
         self.row_bytes += point_bytes(self.metric, self.dimension)
         self["vectors"] = np.empty((self.capacity, self.dimension))
         if self.metric.loses_coords:
             self["coords"] = np.empty((self.capacity, self.dimension))
         for start in range(0, count, _CONVERTED_ROWS):
             rows = slice(start, min(count, start + _CONVERTED_ROWS))
-            self.write_points(rows, narrow.coords(old[rows]), self["expires_at"][rows])
+            self.write_points(rows, old_metric.coords(old[rows]), self["expires_at"][rows])
 
     def write_objects(self, name: str, rows: slice, values: Sequence[object] | None) -> None:
         """A column of objects exists once it is used, and holds None in its spare rows."""

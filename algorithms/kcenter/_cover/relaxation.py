@@ -37,8 +37,7 @@ NO_PROOF = Weighing(np.empty(0, np.int64), np.empty(0), 0.0)
 class Relaxation:
     """The linear program, and the witnesses and centres that it carries from reach to reach.
 
-    `centers` stay in the program, and must meet the `limits`. With `expires_at`, the points that
-    live longest become witnesses first.
+    `centers` stay in the program, and must meet the `limits`.
     """
 
     def __init__(
@@ -48,14 +47,12 @@ class Relaxation:
         centers: Centers,
         witnesses: Ints,
         limits: Limits | None = None,
-        expires_at: Floats | None = None,
     ) -> None:
         self._problem = problem
         self._penalty = most_centers + 2  # one witness out of all reach is then a proof
         self._seeds = centers
         self._first_witnesses = witnesses
         self._limits = limits
-        self._expires_at = expires_at
         self._program: Program | None = None
         self._recent: list[tuple[Ints, Centers]] = []
         self._rng = np.random.default_rng(0)
@@ -156,8 +153,7 @@ class Relaxation:
         short = (coverage < enough - _TOLERANCE) & (problem.fixed_gaps > program.reach)
         if not short.any():
             return NO_PROOF
-        rank = coverage if self._expires_at is None else -self._expires_at
         guides = centers if len(centers) else self._seeds
-        needy = needy_points(problem, np.flatnonzero(short), rank, guides, self._rng)
+        needy = needy_points(problem, np.flatnonzero(short), coverage, guides, self._rng)
         program.add_witnesses(needy, budget)
         return None

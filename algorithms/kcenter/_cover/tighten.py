@@ -18,7 +18,6 @@ from kcenter._cover.integer import IntegerSearch
 from kcenter._cover.problem import Centers, Problem
 from kcenter._cover.prover import Prover, goal_for
 from kcenter._cover.relaxation import Relaxation
-from kcenter.arrays import Floats
 
 FIRST_TURN_S = 0.004
 TURN_GROWTH = 1.4
@@ -58,7 +57,6 @@ def tighten(
     improve: bool = True,
     known: Certificate | None = None,
     hint: Certificate | None = None,
-    expires_at: Floats | None = None,
     spare: float = 0.0,
 ) -> Tightened:
     """Narrow the gap between some centres and a lower bound, until it is `gap` or time is up.
@@ -70,8 +68,8 @@ def tighten(
     `swaps`, such as `_search.still.SwapSearch(problem)`, need a budget in seconds.
 
     `hint` is a certificate that need not hold, such as a stream's last one without its departed
-    rows; the search starts from its witnesses and weights. To make the new one last, `expires_at`
-    makes long-lived points the first choice, and its weights exceed k by more than `spare`.
+    rows; the search starts from its witnesses and weights. To make the new one last, its weights
+    exceed k by more than `spare`.
 
     Kernels and HiGHS run without the GIL. Measuring the given centres comes on top of the budget,
     and so does the first call's import and compilation, unless `warm_up` has been called.
@@ -87,7 +85,7 @@ def tighten(
     """
     search = _Search(problem, k, centers, gap, budget)
     with suppress(OutOfTime):
-        search.start(known, hint, expires_at, spare)
+        search.start(known, hint, spare)
         if improve:
             search.take_turns(swaps)
         else:
@@ -116,23 +114,15 @@ class _Search:
         self._integer = IntegerSearch(problem)
         self._weights_fit = self._integers_fit = has_programs(problem)
 
-    def start(
-        self,
-        known: Certificate | None,
-        hint: Certificate | None,
-        expires_at: Floats | None,
-        spare: float,
-    ) -> None:
+    def start(self, known: Certificate | None, hint: Certificate | None, spare: float) -> None:
         problem = self._problem
         k = self._k
         if known is None:
             known = replace(problem.far_apart(k + int(spare), self._budget), k=k)
         self._certificate = known
         if hint is None:
-            hint = known if expires_at is None else Certificate.empty(k)
-        self._relaxation = Relaxation(
-            problem, k + spare, self._centers, hint.witnesses, expires_at=expires_at
-        )
+            hint = known
+        self._relaxation = Relaxation(problem, k + spare, self._centers, hint.witnesses)
         self._prover = Prover(problem, self._relaxation, self._certificate, spare)
         if self._weights_fit:
             self._prover.reuse(hint, self._budget)

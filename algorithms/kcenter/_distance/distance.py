@@ -85,8 +85,8 @@ def on_map(metric: int, vectors: Floats) -> bool:
 
 
 @inlined
-def is_long(metric: int, vectors: Floats) -> bool:
-    """Whether reading a vector from memory takes longer than all else that is done with it."""
+def is_embedding(metric: int, vectors: Floats) -> bool:
+    """Whether the vectors are so long that reading them from memory is most of the work."""
     return metric == SQUARED_FLOAT32 or vectors.shape[1] >= LEAST_EMBEDDING_DIMENSION
 
 

@@ -1,8 +1,8 @@
 """Vectors that hold a point's float32 coordinates as they were given, at half the memory.
 
 Kernels take float64 arrays only, since a second type would compile each of them twice. So such a
-vector is a float64 row whose bytes are read as float32 coordinates, two to a place. Its last two
-places are real float64 numbers: the scale by which the coordinates are multiplied, which makes a
+vector is a float64 row whose bytes are read as float32 coordinates, two to an entry. Its last two
+entries are real float64 numbers: the scale by which the coordinates are multiplied, which makes a
 unit vector for `cosine`, and the squared length after that.
 
 A separation is computed in float64, so it is as exact as any other. A float32 dot product is
@@ -18,6 +18,7 @@ from kcenter.compiled import inlined, kernel, summing
 
 SCALE = -2
 SQUARED_LENGTH = -1
+_EXTRA_ENTRIES = 2
 # Between these lengths, a float32 dot product neither overflows nor loses digits to underflow.
 SHORTEST = 1e-15
 LONGEST = 1e15
@@ -25,7 +26,7 @@ _ROUNDING = 2.0**-24  # the relative error of one float32 operation
 
 
 def axis_count(dimension: int) -> int:
-    return (dimension + 1) // 2 + 2
+    return (dimension + 1) // 2 + _EXTRA_ENTRIES
 
 
 def coordinates(vectors: Floats, dimension: int) -> Floats32:
@@ -61,7 +62,7 @@ def fill_vectors(points: Floats32, to_unit_length: bool, vectors: Floats) -> Non
     for row in range(len(points)):
         point = points[row]
         vector = vectors[row]
-        vector[SCALE - 1] = 0.0  # an odd dimension leaves half of this place unused
+        vector[SCALE - 1] = 0.0  # an odd dimension leaves half of this entry unused
         own = vector.view(np.float32)
         for axis in range(len(point)):
             own[axis] = point[axis]
@@ -77,7 +78,7 @@ def exact_separation(a: Floats, b: Floats) -> float:
     first_scale = a[SCALE]
     second_scale = b[SCALE]
     total = 0.0
-    for axis in range(2 * (len(a) + SCALE)):
+    for axis in range(2 * (len(a) - _EXTRA_ENTRIES)):
         total += (first[axis] * first_scale - second[axis] * second_scale) ** 2
     return total
 
@@ -87,7 +88,7 @@ def least_separation(a: Floats, b: Floats) -> float:
     """A little less than the exact one, from a float32 dot product."""
     first = a.view(np.float32)
     second = b.view(np.float32)
-    dimension = 2 * (len(a) + SCALE)
+    dimension = 2 * (len(a) - _EXTRA_ENTRIES)
     product = np.float32(0)
     for axis in range(dimension):
         product += first[axis] * second[axis]

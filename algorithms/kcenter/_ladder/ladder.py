@@ -137,11 +137,11 @@ class Ladder:
 
     def make_finer(self) -> bool:
         """Put a level between every two, for tighter bounds. False if it is as fine as it gets."""
-        if self._halvings == _MOST_HALVINGS or self._last in (None, ZERO):
+        if self._halvings == _MOST_HALVINGS or self._last is None or self._last == ZERO:
             return False
         self._halvings += 1
         self.guesses.halve_step()
-        self._last = 2 * (self._last or 0)
+        self._last *= 2
         self.levels = {2 * index: level for index, level in self.levels.items() if index != ZERO}
         return True
 

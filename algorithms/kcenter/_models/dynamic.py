@@ -27,7 +27,7 @@ from kcenter._search.browse import (
 from kcenter._search.certified import Certified
 from kcenter._search.clustering import Clustering
 from kcenter._search.fleet import Fleet
-from kcenter._search.kept_proof import KeptProof
+from kcenter._search.kept_proof import KeptProofs
 from kcenter._search.paused import PausedCenters
 from kcenter._search.positions import NO_POSITIONS, Positions
 from kcenter._store.rows import NO_ROW
@@ -44,8 +44,6 @@ from kcenter.metrics import Float32Metric, MetricName
 
 if TYPE_CHECKING:
     from kcenter._solve.snapshot import Snapshot
-
-_MOST_PENDING_PROOFS = 16
 
 
 class DynamicKCenter(StreamingKCenter):
@@ -126,8 +124,6 @@ class DynamicKCenter(StreamingKCenter):
         self._fleet: Fleet | None = None
         self._positions = NO_POSITIONS  # of the fleet, which outlast its arrays
         self._last_given = NO_POSITIONS  # in the last answer that the caller took
-        self._proof: KeptProof | None = None
-        self._pending_proofs: tuple[KeptProof, ...] = ()  # those of the latest snapshots
         self._work = Work()
         self._numbers_seen = 0
         self.reconfigure(k, epsilon, outliers)
@@ -172,7 +168,7 @@ class DynamicKCenter(StreamingKCenter):
         if not self._refine and (new.stays_put or new.fixed):
             raise ValueError("with refine=False, which is the bare ladder, centres are live points")
         if new.stays_put or new.fixed:
-            self._widen()
+            self._convert_to_float64()
         self._recall_last_given()
         old = self._placement
         self._placement = new
@@ -188,40 +184,39 @@ class DynamicKCenter(StreamingKCenter):
         fixed = self._placement.fixed.vectors
         ladder_k = self._k + self._outliers
         self._ladder = Ladder(ladder_k, self._epsilon, self._stored_metric, self._work, fixed)
-        self._proof = None
-        self._pending_proofs = ()
+        self._proofs = KeptProofs()
         self._pause()
         if self._paused is not None:
             self._paused.start_afresh()
 
     def _choose_precision(self, points: Coords) -> None:
         """Hold float32 if the first points are that, and for as long as all later ones fit."""
-        if self._stored_metric is not self._metric:
-            rounded = Float32Metric.rounded(points)
-            if rounded is None or not (rounded is points or np.array_equal(rounded, points)):
-                self._widen()
-        elif points.dtype == np.float32 and self._may_start_as_float32(points):
-            self._stored_metric = Float32Metric(self._metric, points.shape[1])
+        if self._open_store() is None:
+            self._stored_metric = self._metric
+            if points.dtype == np.float32 and self._may_start_as_float32(points):
+                self._stored_metric = Float32Metric(self._metric, points.shape[1])
             self._start_afresh()
+        elif self._stored_metric is not self._metric and not Float32Metric.can_hold(points):
+            self._convert_to_float64()
 
     def _may_start_as_float32(self, points: Coords) -> bool:
         """Sites, fixed centres and centres anywhere are float64, so their points are too."""
         has_places = self._placement.stays_put or bool(self._placement.fixed)
         if has_places or not Float32Metric.suits(self._metric.name, points.shape[1]):
             return False
-        return self._open_store() is None and Float32Metric.rounded(points) is not None
+        return Float32Metric.rounded(points) is not None
 
-    def _widen(self) -> None:
+    def _convert_to_float64(self) -> None:
         """Hold float64 from now on. The centres stay as they are."""
-        narrow = self._stored_metric
-        if narrow is self._metric:
+        old = self._stored_metric
+        if old is self._metric:
             return
         self._stored_metric = self._metric
         self._start_afresh()
         if self._paused is not None:
-            self._paused.convert(narrow, self._metric)
+            self._paused.convert(old, self._metric)
         if (store := self._open_store()) is not None:
-            store.widen()
+            store.convert_to_float64()
 
     def _pause(self) -> None:
         """Drop the arrays behind the centres, which the next answer builds again."""
@@ -352,7 +347,7 @@ class DynamicKCenter(StreamingKCenter):
                 fleet = fleet or Fleet(plan, self._positions, self._placement.slack)
                 fleet.keep_up_with(plan)
                 self._positions = fleet.positions
-            certificate = self._kept_certificate(store)
+            certificate = self._proofs.certificate(store)
         self._certified = certified
         self._fleet = fleet
         self._paused = None
@@ -364,27 +359,16 @@ class DynamicKCenter(StreamingKCenter):
             solution = solution.with_certificate(certificate.copy())
         return fleet or plan, solution
 
-    def _kept_certificate(self, store: PointStore) -> Certificate | None:
-        if self._proof is None or (certificate := self._proof.catch_up(store)) is None:
-            self._proof = None
-            return None
-        return certificate
-
     def keep_proof(self, snapshot: "Snapshot", certificate: Certificate) -> None:
         """Give later answers the bound of `snapshot.prove(…)`, for as long as it stays true.
 
         It is ignored after a change of settings or 16 later snapshots, or if the model's is better.
         """
-        proof = snapshot.pending_proof
-        if proof not in self._pending_proofs:
-            return
-        self._pending_proofs = tuple(each for each in self._pending_proofs if each is not proof)
-        if certificate.radius > 0 and (store := self._open_store()) is not None:
-            proof.start_with(certificate.copy())
-            proof.catch_up(store)
-            self._kept_certificate(store)
-            if self._proof is None or not self._proof.outdoes(proof, store):
-                self._proof = proof
+        if (
+            self._proofs.awaits(snapshot.pending_proof)
+            and (store := self._open_store()) is not None
+        ):
+            self._proofs.offer(snapshot.pending_proof, certificate, store)
 
     def snapshot(self) -> "Snapshot | None":
         """The live points and their answer, to `improve` on any thread. None if there are none."""
@@ -395,13 +379,11 @@ class DynamicKCenter(StreamingKCenter):
         clustering, solution = self._refined()
         assert self._certified is not None
         on_points = not self._placement.stays_put
-        pending_proof = KeptProof(clustering.store, clustering.metric, on_points, self._outliers)
-        self._pending_proofs = (*self._pending_proofs, pending_proof)[-_MOST_PENDING_PROOFS:]
         return Snapshot(
-            pending_proof=pending_proof,
+            pending_proof=self._proofs.begin(clustering.store, on_points, self._outliers),
             solution=solution,
             store=clustering.store.frozen(),
-            witness_rows=None if self._proof is None else self._proof.rows,
+            witness_rows=self._proofs.witness_rows,
             metric=self._metric.for_another_thread(),
             rows_by_slot=self._certified.best.rows_by_slot(),
             outliers=self._outliers,
@@ -480,7 +462,7 @@ class DynamicKCenter(StreamingKCenter):
             self._placement,
             self._positions,
             self._last_given,
-            self._proof,
+            self._proofs,
         )
         return sum(part.nbytes for part in parts if part is not None)
 
@@ -491,7 +473,9 @@ class DynamicKCenter(StreamingKCenter):
         return self._store
 
     def _store_changes(self, changes: Changes, by_source: SourceRows) -> Codes:
-        self._choose_precision(changes.points)
+        if self._store is None or self._stored_metric is not self._metric:
+            checked_ids(changes.ids, len(changes.ops))  # a call that fails must convert nothing
+            self._choose_precision(changes.points)
         store = self._store_for(changes.points.shape[1])
         outcomes = store.apply(changes, self._now, self._follow)
         self._store = store
@@ -509,8 +493,8 @@ class DynamicKCenter(StreamingKCenter):
             self._drop_centers()  # the stream has run dry
         if self._certified is not None:
             self._certified.best.follow(compaction)
-        for follower in (self._fleet, self._proof, *self._pending_proofs):
-            if follower is not None:
-                follower.follow(compaction)
+        if self._fleet is not None:
+            self._fleet.follow(compaction)
+        self._proofs.follow(compaction)
         if self._paused is not None:
             self._paused.follow(store, compaction)

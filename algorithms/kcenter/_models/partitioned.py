@@ -182,9 +182,10 @@ class PartitionedKCenter(Partitioned, DynamicKCenter):
             store.forget(self._retention)
         return store
 
-    def as_float32(self, points: Coords) -> Coords:
+    def rounded_for_storage(self, points: Coords) -> Coords:
         """The points rounded to float32 if the model would then hold them so, else as they are."""
-        if self._stored_metric is self._metric and not self._may_start_as_float32(points):
+        is_float32 = self._stored_metric is not self._metric
+        if not (self._may_start_as_float32(points) if self._any_store is None else is_float32):
             return points
         rounded = Float32Metric.rounded(points)
         return points if rounded is None else rounded

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from kcenter._core.placement import ON_POINTS, Placement
-from kcenter._distance.distance import is_long
+from kcenter._distance.distance import is_embedding
 from kcenter._distance.scan import tile_bytes
 from kcenter._search import clusters, policy
 from kcenter._search.clustering import Clustering
-from kcenter._search.clusters import DEPARTED, DEPARTURES_SEEN, VACANT, settle, start_move
+from kcenter._search.clusters import DEPARTED, DEPARTURES_SEEN, VACANT
 from kcenter._search.matching import match
+from kcenter._search.moves import settle, start_move
 from kcenter._search.paused import PausedCenters
 from kcenter._search.recenter import adopt
 from kcenter._search.short_moves import shorten_moves
@@ -153,8 +154,8 @@ class BestCenters(Clustering):
     def _keep_moves_short(self, code: int, changed: Ints) -> None:
         before = self.policy.by_slot[policy.BEFORE]
         rows = self.store.rows
-        # Nobody drives to an embedding, so there it only matters which centres can stay.
-        if is_long(code, rows.vectors) and before[changed].max() < 0:
+        # For embeddings it does not matter how far a centre moves, only whether it can stay.
+        if is_embedding(code, rows.vectors) and before[changed].max() < 0:
             return
         self._match_slots(changed)
         candidates = self.search.sites.rows

@@ -1,4 +1,4 @@
-"""Every live row's nearest centre, kept exact as rows come and go and as centres move.
+"""Every live row's nearest centre, kept exact as rows come and go. `moves` moves the centres.
 
 A centre has a fixed *slot*. Each cluster lists its members in a segment of one shared array, so
 a move reads only the clusters that the triangle inequality cannot rule out. A departed row stays
@@ -14,14 +14,9 @@ from kcenter._core.placement import ON_POINTS, Placement
 from kcenter._core.prefetch import AHEAD, prefetch
 from kcenter._distance.distance import (
     copy_vector,
-    is_long,
-    length,
-    on_map,
     separation,
-    separation_up_to,
-    separation_within,
 )
-from kcenter._distance.scan import Tile, assign_rows, new_tile, scan_steps
+from kcenter._distance.scan import Tile, assign_rows, new_tile
 from kcenter._store.rows import DEPARTURE_COUNT, LIVE, NO_ROW, ROW_COUNT, Rows
 from kcenter.arrays import Codes, Floats, Indices, Ints
 from kcenter.compiled import choosing, inlined, kernel
@@ -170,7 +165,7 @@ def list_all(clusters: Clusters, state: Codes) -> None:
 
 
 @inlined
-def _count_in(clusters: Clusters, row: int) -> None:
+def count_in(clusters: Clusters, row: int) -> None:
     """Add a row to the size and the reach of the cluster that it is labelled with."""
     slot = clusters.slots[row]
     clusters.table[SIZE, slot] += 1
@@ -180,13 +175,13 @@ def _count_in(clusters: Clusters, row: int) -> None:
 
 
 @kernel
-def _enrol(clusters: Clusters, rows: Rows, pool: Indices) -> None:
+def enrol(clusters: Clusters, rows: Rows, pool: Indices) -> None:
     """Add rows to the clusters that they are labelled with. Every other live row is enrolled."""
     table = clusters.table
     full = False
     for row in pool:
         slot = clusters.slots[row]
-        _count_in(clusters, row)
+        count_in(clusters, row)
         if table[LISTED, slot] == table[ROOM, slot] and not full:
             end = clusters.tally[MEMBERS_END]
             room = 2 * table[ROOM, slot] + _SPARE_MEMBERS
@@ -204,7 +199,7 @@ def _enrol(clusters: Clusters, rows: Rows, pool: Indices) -> None:
 
 
 @inlined
-def _gather_near(metric: int, clusters: Clusters, reach: float) -> int:
+def gather_near(metric: int, clusters: Clusters, reach: float) -> int:
     """List, in slot order, the centres within reach of the last of `near_vectors`."""
     count = 0
     k = len(clusters.reaches)
@@ -220,13 +215,15 @@ def _gather_near(metric: int, clusters: Clusters, reach: float) -> int:
 
 
 @kernel
-def _place(metric: int, clusters: Clusters, rows: Rows, pool: Indices, near_count: int) -> None:
+def assign_to_near(
+    metric: int, clusters: Clusters, rows: Rows, pool: Indices, near_count: int
+) -> None:
     centers = clusters.near_vectors[:near_count]
     slots = clusters.slots
     assign_rows(metric, centers, rows.vectors, pool, clusters.tile, slots, clusters.gaps)
     for row in pool:
         slots[row] = clusters.table[NEAR, slots[row]]
-    _enrol(clusters, rows, pool)
+    enrol(clusters, rows, pool)
 
 
 @kernel
@@ -255,8 +252,8 @@ def take_arrivals(metric: int, clusters: Clusters, rows: Rows) -> int:
         count += rows.state[row] == LIVE
     clusters.tally[ROWS_SEEN] = rows.tally[ROW_COUNT]
     if count:
-        near_count = _gather_near(metric, clusters, np.inf)
-        _place(metric, clusters, rows, rows.scratch[:count], near_count)
+        near_count = gather_near(metric, clusters, np.inf)
+        assign_to_near(metric, clusters, rows, rows.scratch[:count], near_count)
     return count
 
 
@@ -288,164 +285,6 @@ def tidy(clusters: Clusters, rows: Rows, slot: int) -> None:
     table[WORST, slot] = worst
     clusters.reaches[slot] = max(reach, 0.0)
     clusters.tally[STEPS] += len(members)
-
-
-@kernel
-def _release(
-    metric: int, clusters: Clusters, rows: Rows, slot: int, source: Floats, row: int, center: int
-) -> None:
-    """Move a slot's centre, and give its members to whichever centres are now nearest."""
-    table = clusters.table
-    vectors = clusters.center_vectors
-    k = len(clusters.reaches)
-    tidy(clusters, rows, slot)
-    pool = rows.scratch[: table[LISTED, slot]]
-    spread = length(metric, clusters.reaches[slot])
-    for i, member in enumerate(clusters.members[segment(clusters, slot)]):
-        pool[i] = member
-    copy_vector(vectors, slot, clusters.near_vectors, k)
-    copy_vector(source, row, vectors, slot)
-    table[CENTER, slot] = center
-    table[SIZE, slot] = 0
-    table[LISTED, slot] = 0
-    table[WORST, slot] = NO_ROW
-    clusters.reaches[slot] = 0.0
-    if len(pool):
-        # If some centre is c from the old place, every member's nearest is within 2 × spread + c.
-        closest = np.inf
-        for other in range(k):
-            if table[CENTER, other] != VACANT:
-                closest = min(closest, separation(metric, vectors, other, clusters.near_vectors, k))
-        reach = separation_within(metric, 2 * spread + length(metric, closest))
-        near_count = _gather_near(metric, clusters, reach)
-        _place(metric, clusters, rows, pool, near_count)
-        clusters.tally[STEPS] += 2 * k + len(pool) * (4 + scan_steps(metric, vectors, near_count))
-
-
-@inlined
-def _half_way(metric: int, vectors: Floats, slot: int, other: int) -> float:
-    """Only a row with a gap of half the way to another centre can be nearer to that one."""
-    half_way = length(metric, separation(metric, vectors, slot, vectors, other)) / 2
-    return separation_within(metric, half_way * (1 - 1e-8))
-
-
-@kernel
-def _attract(metric: int, clusters: Clusters, rows: Rows, slot: int) -> None:
-    """Take from the other clusters the rows to which a slot's centre is now nearest."""
-    table = clusters.table
-    vectors = clusters.center_vectors
-    gaps = clusters.gaps
-    taken = 0
-    always = on_map(metric, vectors)
-    for other in range(len(clusters.reaches)):
-        if other == slot or table[SIZE, other] == 0:
-            continue
-        least_gap = _half_way(metric, vectors, slot, other)
-        if clusters.reaches[other] < least_gap:
-            continue
-        members = clusters.members[segment(clusters, other)]
-        kept = 0
-        for i, row in enumerate(members):
-            prefetch(gaps, member_ahead(members, i))
-            prefetch(rows.vectors, member_ahead(members, i))
-            gap = np.inf
-            if always or gaps[row] >= least_gap:
-                gap = separation(metric, vectors, slot, rows.vectors, row)
-            live = rows.state[row] == LIVE
-            nearer = (gap < gaps[row]) | ((gap == gaps[row]) & (slot < other))
-            members[kept] = rows.scratch[taken] = row
-            kept += live & (not nearer)
-            taken += live & nearer
-        table[LISTED, other] = table[SIZE, other] = kept
-        worst = table[WORST, other]
-        if (
-            worst != NO_ROW
-            and separation(metric, vectors, slot, rows.vectors, worst) <= gaps[worst]
-        ):
-            table[WORST, other] = NO_ROW
-        clusters.tally[STEPS] += 2 * len(members)
-    for row in rows.scratch[:taken]:
-        clusters.slots[row] = slot
-        gaps[row] = separation(metric, vectors, slot, rows.vectors, row)
-    _enrol(clusters, rows, rows.scratch[:taken])
-    clusters.tally[STEPS] += len(clusters.reaches) + 4 * taken
-
-
-@kernel
-def _attract_in_one_pass(metric: int, clusters: Clusters, rows: Rows, moved: Indices) -> None:
-    """`_attract` for several slots. It reads the rows in their order, and each only once."""
-    table = clusters.table
-    vectors = clusters.center_vectors
-    least_gaps = clusters.near_vectors[:, 0]
-    for other in range(len(clusters.reaches)):
-        least_gaps[other] = np.inf
-        for slot in moved:
-            if slot != other and table[SIZE, other]:
-                least_gaps[other] = min(least_gaps[other], _half_way(metric, vectors, slot, other))
-        if clusters.reaches[other] >= least_gaps[other]:
-            clusters.tally[STEPS] += 2 * table[SIZE, other] * len(moved)
-        table[SIZE, other] = 0
-        table[WORST, other] = NO_ROW
-        clusters.reaches[other] = 0.0
-    for row in range(clusters.tally[ROWS_SEEN]):
-        if rows.state[row] != LIVE:
-            continue
-        nearest = clusters.slots[row]
-        gap = clusters.gaps[row]
-        if gap >= least_gaps[nearest]:
-            for slot in moved:
-                new_gap = separation_up_to(metric, vectors, slot, rows.vectors, row, gap)
-                if new_gap < gap or (new_gap == gap and slot < nearest):
-                    nearest = clusters.slots[row] = slot
-                    gap = clusters.gaps[row] = new_gap
-        _count_in(clusters, row)
-    list_all(clusters, rows.state)
-
-
-@kernel
-def settle(metric: int, clusters: Clusters, rows: Rows) -> None:
-    """End the moves that have been started, so that every row has its nearest centre again."""
-    table = clusters.table
-    count = 0
-    for slot in range(table.shape[1]):
-        table[NEAR, count] = slot
-        count += table[UNSETTLED, slot]
-        table[UNSETTLED, slot] = False
-    if count:
-        _attract_in_one_pass(metric, clusters, rows, table[NEAR, :count])
-
-
-@kernel
-def _start_placing(
-    metric: int, clusters: Clusters, rows: Rows, slot: int, source: Floats, row: int, center: int
-) -> None:
-    _release(metric, clusters, rows, slot, source, row, center)
-    if is_long(metric, rows.vectors):
-        clusters.table[UNSETTLED, slot] = center != VACANT
-    elif center != VACANT:
-        _attract(metric, clusters, rows, slot)
-
-
-@kernel
-def place_center(
-    metric: int, clusters: Clusters, rows: Rows, slot: int, source: Floats, row: int, center: int
-) -> None:
-    """Put a slot's centre on a row of `source`. `center` is its entry in the table."""
-    _start_placing(metric, clusters, rows, slot, source, row, center)
-    settle(metric, clusters, rows)
-
-
-@kernel
-def start_move(metric: int, clusters: Clusters, rows: Rows, slot: int, row: int) -> None:
-    """One of several moves, which `settle` must follow. Long vectors are then read only once."""
-    _start_placing(metric, clusters, rows, slot, places(clusters, rows), max(row, 0), row)
-
-
-@kernel
-def move_center(metric: int, clusters: Clusters, rows: Rows, slot: int, row: int) -> None:
-    """To a row of `places`. `VACANT` closes the slot, if another has a centre."""
-    start_move(metric, clusters, rows, slot, row)
-    settle(metric, clusters, rows)
 
 
 @inlined

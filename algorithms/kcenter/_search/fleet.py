@@ -18,8 +18,9 @@ import numpy as np
 from kcenter._distance.scan import tile_bytes
 from kcenter._search.best_centers import BestCenters
 from kcenter._search.clustering import Clustering
-from kcenter._search.clusters import OFF_ROWS, VACANT, place_center, take_changes
+from kcenter._search.clusters import OFF_ROWS, VACANT, take_changes
 from kcenter._search.matching import match
+from kcenter._search.moves import place_center
 from kcenter._search.policy import Reason
 from kcenter._search.positions import Positions
 from kcenter._search.recenter import STRAY_FACTOR

@@ -13,11 +13,12 @@ from kcenter._core.certificate import Certificate
 from kcenter._distance.scan import Block, measure_among, whole_block
 from kcenter._store.rows import LIVE, NO_ROW, ROW_COUNT, Rows
 from kcenter._store.store import Compaction, PointStore
-from kcenter.arrays import Floats
+from kcenter.arrays import Floats, Indices
 from kcenter.compiled import kernel, summing
 from kcenter.inputs import checked_ids
-from kcenter.metrics import ROUNDING_MARGIN, Metric
+from kcenter.metrics import ROUNDING_MARGIN
 
+_MOST_PENDING = 16
 _SUM_ERROR = 1e-13
 _CHORD_ERROR = 1e-14  # between unit vectors
 
@@ -61,10 +62,10 @@ class KeptProof:
     rows are new. So a certificate that was found for that copy can be brought up to date.
     """
 
-    def __init__(self, store: PointStore, metric: Metric, on_points: bool, outliers: int) -> None:
+    def __init__(self, store: PointStore, on_points: bool, outliers: int) -> None:
         self.certificate: Certificate | None = None
         self.rows = np.empty(0, np.int32)  # of the witnesses, at the last `catch_up`
-        self._metric = metric
+        self._metric = store.metric
         self._on_points = on_points
         self._outliers = outliers
         self._rows_seen = store.row_count
@@ -136,3 +137,51 @@ class KeptProof:
         """By so many times what rounding can do to a distance."""
         unit_error = self._metric.distance(_CHORD_ERROR**2) if self._metric.spherical else 0.0
         return radius + times * (ROUNDING_MARGIN * radius + unit_error) / 4
+
+
+class KeptProofs:
+    """A model's best proof, and those that are still being sought on its latest snapshots."""
+
+    __slots__ = ("_best", "_pending")
+
+    def __init__(self) -> None:
+        self._best: KeptProof | None = None
+        self._pending: tuple[KeptProof, ...] = ()
+
+    @property
+    def nbytes(self) -> int:
+        return 0 if self._best is None else self._best.nbytes
+
+    @property
+    def witness_rows(self) -> Indices | None:
+        return None if self._best is None else self._best.rows
+
+    def begin(self, store: PointStore, on_points: bool, outliers: int) -> KeptProof:
+        """An empty proof, for a snapshot that is taken now."""
+        proof = KeptProof(store, on_points, outliers)
+        self._pending = (*self._pending, proof)[-_MOST_PENDING:]
+        return proof
+
+    def awaits(self, proof: KeptProof) -> bool:
+        return proof in self._pending
+
+    def offer(self, proof: KeptProof, certificate: Certificate, store: PointStore) -> None:
+        """Give a pending proof its certificate, and keep it unless the best one outdoes it."""
+        self._pending = tuple(each for each in self._pending if each is not proof)
+        if certificate.radius > 0:
+            proof.start_with(certificate.copy())
+            proof.catch_up(store)
+            self.certificate(store)
+            if self._best is None or not self._best.outdoes(proof, store):
+                self._best = proof
+
+    def certificate(self, store: PointStore) -> Certificate | None:
+        """The best proof's, as it holds now."""
+        if self._best is None or (certificate := self._best.catch_up(store)) is None:
+            self._best = None
+            return None
+        return certificate
+
+    def follow(self, compaction: Compaction) -> None:
+        for proof in filter(None, (self._best, *self._pending)):
+            proof.follow(compaction)

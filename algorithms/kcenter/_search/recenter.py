@@ -2,7 +2,13 @@
 
 import numpy as np
 
-from kcenter._distance.distance import copy_vector, is_long, length, separation, separation_within
+from kcenter._distance.distance import (
+    copy_vector,
+    is_embedding,
+    length,
+    separation,
+    separation_within,
+)
 from kcenter._distance.interruption import is_set
 from kcenter._distance.scan import Block, measure, put
 from kcenter._search.clusters import (
@@ -17,22 +23,21 @@ from kcenter._search.clusters import (
     Clusters,
     Members,
     movable_count,
-    move_center,
     places,
     random_below,
     segment,
-    settle,
-    start_move,
     take_arrivals,
     tidy,
     worst_served,
 )
+from kcenter._search.moves import move_center, settle, start_move
 from kcenter._store.rows import LIVE, NO_ROW, ROW_COUNT, Rows
 from kcenter.arrays import Floats, Indices, Ints
 from kcenter.compiled import inlined, kernel
 
 _ROUNDS = 8
 _RIVALS = 4
+_MEMBERS_PER_DRAW = 4
 _SAMPLED_MEMBERS = 16
 # Strays are this many times farther from other centres, for each of them, than ignored points are.
 STRAY_FACTOR = 2
@@ -66,8 +71,10 @@ def central_member(
     """
     members = clusters.members[segment(clusters, slot)]
     count = min(len(members), len(radii))
-    if is_long(metric, rows.vectors):  # no member is much more central, so lifetimes count more
-        count = min(count, 1 + len(members) // _RIVALS)
+    if is_embedding(
+        metric, rows.vectors
+    ):  # no member is much more central, so lifetimes count more
+        count = min(count, 1 + len(members) // _MEMBERS_PER_DRAW)
     for i in range(count):
         row = members[i] if count == len(members) else long_lived_member(clusters, rows, members)
         put(metric, sites, i, rows.vectors, row)

@@ -8,19 +8,17 @@ import math
 
 import numpy as np
 
-from kcenter._distance.distance import copy_vector, is_long, length, separation, separation_within
+from kcenter._distance.distance import (
+    copy_vector,
+    is_embedding,
+    length,
+    separation,
+    separation_within,
+)
 from kcenter._distance.interruption import is_set
 from kcenter._distance.scan import keep_all_unreached
-from kcenter._search.clusters import (
-    CENTER,
-    VACANT,
-    Clusters,
-    segment,
-    settle,
-    start_move,
-    tidy,
-    worst_served,
-)
+from kcenter._search.clusters import CENTER, VACANT, Clusters, segment, tidy, worst_served
+from kcenter._search.moves import settle, start_move
 from kcenter._search.recenter import long_lived_member
 from kcenter._store.rows import NO_ROW, Rows
 from kcenter.arrays import Floats, Indices, Ints
@@ -115,11 +113,11 @@ def shorten_moves(
     """For centres on points: each that has moved far takes a nearer one that keeps the radius.
 
     `before` and `origins` have each slot's earlier row and vector. The candidates are that row, if
-    it is still live, and some long-lived members. For long vectors only that row is tried.
+    it is still live, and some long-lived members. For embeddings only that row is tried.
     """
     target = worst_served(clusters, rows, worst)
     short = separation_within(metric, _SHORT_ENOUGH * length(metric, target))
-    only_back = is_long(metric, rows.vectors)
+    only_back = is_embedding(metric, rows.vectors)
     for slot, old in enumerate(before):
         center = clusters.table[CENTER, slot]
         if old == VACANT or center == VACANT or old == center or is_set(clusters.tile.stop):  # noqa: SIM109

@@ -48,9 +48,7 @@ from kcenter._search.clusters import (
     places,
     random_below,
     segment,
-    settle,
     smallest_slot,
-    start_move,
     worst_served,
 )
 from kcenter._search.groups import (
@@ -61,6 +59,7 @@ from kcenter._search.groups import (
     rank_sites,
     sample_group_sites,
 )
+from kcenter._search.moves import settle, start_move
 from kcenter._search.recenter import STRAY_FACTOR, is_isolated, long_lived_member
 from kcenter._store.rows import LIVE, NO_ROW, Rows
 from kcenter.arrays import Floats, Indices, Ints

@@ -94,7 +94,10 @@ def index_rows(index: IdIndex, start: int, stop: int) -> None:
 
 @kernel
 def admit_if_new(rows: Rows, keys: Ints, queue: ExpiryQueue, ops: Codes, now: float) -> bool:
-    """Take in the appended rows, if they are all inserts whose keys are higher than any before."""
+    """Take in the appended rows, if they are all inserts whose keys are higher than any before.
+
+    Every batch must come here first, since this also keeps track of the highest key.
+    """
     first = rows.tally[ROW_COUNT]
     highest = rows.tally[HIGHEST_KEY]
     are_new = True

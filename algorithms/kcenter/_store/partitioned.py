@@ -245,7 +245,6 @@ class PartitionedStore(PointStore):
         rows = self._append(inserts, ids, follow)
         self._history.changed_at[rows] = changed_at
         self._tally[HIGHEST_KEY] = ids.keys.max(initial=self._tally[HIGHEST_KEY])
-        self._fill_index()
-        self._indexed_rows += count
+        self._fill_index(coming=count)
         restore_appended(self.rows, self._index, self._queue, count, now)
         self.waiting.add(waiting_keys, waiting)

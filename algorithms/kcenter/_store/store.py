@@ -149,8 +149,7 @@ class PointStore:
         rows = self._append(changes, self._packed(checked_ids(changes.ids, count)), follow)
         if admit_if_new(self.rows, self._index.ids.keys, self._queue, changes.ops, now):
             return np.zeros(count, np.uint8)  # all `Outcome.INSERTED`
-        self._fill_index()
-        self._indexed_rows += count
+        self._fill_index(coming=count)
         batch = Appended(changes.ops, np.empty(count, np.uint8), np.empty(count, np.int32))
         if self._apply_appended(changes, batch, now):
             renewed = np.flatnonzero(batch.outcomes == Outcome.RENEWED.value)
@@ -159,13 +158,13 @@ class PointStore:
                 self.columns[name][rows.start + renewed] = self.columns[name][origins]
         return batch.outcomes
 
-    def _fill_index(self) -> None:
-        """Put all counted rows into the hash table, before an id is looked up."""
+    def _fill_index(self, coming: int = 0) -> None:
+        """Put all counted rows into the hash table. A kernel is about to add the `coming` ones."""
         if not self._indexed_rows:
             self._index.table.fill(NO_ROW)
         if self._indexed_rows < self.row_count:
             index_rows(self._index, self._indexed_rows, self.row_count)
-            self._indexed_rows = self.row_count
+        self._indexed_rows = self.row_count + coming
 
     def _apply_appended(self, changes: Changes, batch: Appended, now: float) -> int:
         """Counts the points that were renewed."""
@@ -241,9 +240,9 @@ class PointStore:
         self._wrap_columns()
         self._lay_out(Compaction(np.arange(len(records)), max(1, len(records))))
 
-    def widen(self) -> None:
+    def convert_to_float64(self) -> None:
         """Hold the points as float64 from now on. Whatever has copied a vector must be rebuilt."""
-        self.columns.widen(self.row_count)
+        self.columns.convert_to_float64(self.row_count)
         self.rows = self.rows._replace(vectors=self.columns["vectors"])
 
     def _has_more_garbage_than(self, limit: float) -> bool:
@@ -343,7 +342,8 @@ class PointStore:
         return rows
 
     def ids(self, rows: Indices | Ints) -> AnyArray:
-        if not self._id_bytes and self._tally.item(HIGHEST_KEY) < HASHED:  # all are integers
+        # Even "7" keeps its text, and the empty id has a hash. So then all are integers.
+        if not self._id_bytes and self._tally.item(HIGHEST_KEY) < HASHED:
             return self._index.ids.keys.take(rows)
         return unpack(self._index.ids, rows)
 

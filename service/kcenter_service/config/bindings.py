@@ -16,17 +16,7 @@ from kcenter_service.config.stream import StreamSettings
 _RULE = re.compile(r"\s*([^=!<>]+?)\s*(!=|==?)\s*(['\"]?)(.*?)\3\s*")
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 # In a full stream, whose state is just its points.
-_TUNABLE = {
-    "k",
-    "epsilon",
-    "outliers",
-    "placement",
-    "slack",
-    "sites",
-    "fixed",
-    "publish",
-    "precision",
-}
+_TUNABLE = {"k", "epsilon", "outliers", "placement", "slack", "sites", "fixed", "publish"}
 
 Path = tuple[str, ...]
 KeyFormat = Literal["auto", "text", "int", "long", "registry"]

@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from kcenter.metrics import LEAST_EMBEDDING_DIMENSION, MetricName
+from kcenter.metrics import Float32Metric, MetricName
 from kcenter_service.config.bounds import as_numbers, check_bounds
 from kcenter_service.config.durations import duration
 from kcenter_service.config.flags import Flag
@@ -149,9 +149,9 @@ class StreamSettings(BaseModel):
 
     @property
     def rounds_to_float32(self) -> bool:
-        is_embedding = self.mode == "full" and (self.dimension or 0) >= LEAST_EMBEDDING_DIMENSION
-        by_default = self.precision == "auto" and self.metric == "cosine"
-        return is_embedding and (by_default or self.precision == "float32")
+        if self.mode != "full" or not Float32Metric.suits(self.metric, self.dimension or 0):
+            return False
+        return self.precision == "float32" or (self.precision == "auto" and self.metric == "cosine")
 
     @property
     def rounding_error(self) -> float:

@@ -11,6 +11,7 @@ from kcenter_service.events.schema import Faults
 from kcenter_service.events.table import EventTable
 
 _SLICE_NUMBERS = 1 << 21
+_FLOAT32_RANGE = 1e12
 _LON_LAT = -1  # the `coords_length` of an event that has no coords
 
 
@@ -67,6 +68,16 @@ def read_positions(
             faults.add_where(rows & (np.abs(points[:, 1]) > 90), "lat", rule)
         faults.add_where(rows, "lon", rule)
     return points
+
+
+def check_float32_range(points: Floats, faults: Faults) -> None:
+    """One point beyond it would make the model hold all the others as float64."""
+    largest = np.abs(points).max(axis=1)
+    faults.add_where(
+        (largest > _FLOAT32_RANGE) | ((largest > 0) & (largest < 1 / _FLOAT32_RANGE)),
+        "coords",
+        "its largest number must be from 1e-12 to 1e12 in size; scale it, or use precision float64",
+    )
 
 
 def infer_shape(

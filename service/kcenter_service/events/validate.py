@@ -21,7 +21,12 @@ from kcenter_service.config.limits import (
     MAX_SECONDS_AHEAD,
 )
 from kcenter_service.config.stream import StreamSettings
-from kcenter_service.events.positions import infer_shape, read_positions, rows_at_a_time
+from kcenter_service.events.positions import (
+    check_float32_range,
+    infer_shape,
+    read_positions,
+    rows_at_a_time,
+)
 from kcenter_service.events.schema import Faults
 from kcenter_service.events.table import EventTable
 from kcenter_service.events.times import EventClock, are_times, far_expiries
@@ -75,6 +80,8 @@ def validate(
         if (shape := settings.shape) is not None:
             own = Faults()
             points = read_positions(part, inserts[rows], shape.metric, shape.dimension, own)
+            if settings.rounds_to_float32:
+                check_float32_range(points, own)
             if settings.bounds is not None:
                 outside = inserts[rows] & are_outside(settings.bounds, shape.metric, points)
                 own.add_where(outside, "coords", f"{OUTSIDE}, {settings.bounds}"[:200])

@@ -51,12 +51,12 @@ class SmallWrites:
         (name,) = events.streams
         if name not in self._queues:
             self._queues[name] = deque()
-            self._writers[name] = asyncio.create_task(self._empty_queue(name))
+            self._writers[name] = asyncio.create_task(self._drain(name))
         request = _Request(events, asyncio.get_running_loop().create_future())
         self._queues[name].append(request)
         return await asyncio.shield(request.outcomes)
 
-    async def _empty_queue(self, name: str) -> None:
+    async def _drain(self, name: str) -> None:
         queue = self._queues[name]
         while queue:
             await self._answer([queue.popleft() for _ in range(min(len(queue), _MOST_JOINED))])

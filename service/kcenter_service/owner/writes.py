@@ -7,7 +7,7 @@ the same path as any other event, and a query that follows sees it.
 import asyncio
 import secrets
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +31,7 @@ from kcenter_service.waiting import wait_for_event
 MAX_LAG_RECORDS = 100_000
 _VISIBLE_WITHIN_S = 30
 _COPIES_OF_PLACES = 2  # the stream's, and its model's
+_GROWTH_TO_FLOAT64 = 3  # with places, a stream's points are float64, and may be held twice
 _FEW_EVENTS = 2_000  # too few to be worth another thread
 
 
@@ -46,15 +47,27 @@ class Applied(NamedTuple):
     """What became of the events of a write. Those of one stream are in their order."""
 
     outcomes: Codes
-    fault: str | None  # of the first that was rejected after all
+    faults: Mapping[int, str]  # by row, for those that were rejected after all
+
+    @classmethod
+    def concat(cls, parts: Sequence["Applied"]) -> "Applied":
+        faults: dict[int, str] = {}
+        start = 0
+        for part in parts:
+            faults |= {start + row: text for row, text in part.faults.items()}
+            start += len(part.outcomes)
+        outcomes = [part.outcomes for part in parts] or [np.empty(0, np.uint8)]
+        return cls(np.concatenate(outcomes), faults)
 
     def counts(self, rows: slice = slice(None)) -> Counter[str]:
         """How many had each outcome. Raises if any was rejected."""
         counts = Counter(tally(self.outcomes[rows]))
         if counts["rejected"]:
+            own_rows = range(len(self.outcomes))[rows]
+            fault = next(text for row, text in self.faults.items() if row in own_rows)
             raise Conflict(
                 f"the stream changed while this request was written, and {counts['rejected']} of "
-                f"its events were rejected ({self.fault}); any others were applied"
+                f"its events were rejected ({fault}); any others were applied"
             )
         return counts
 
@@ -119,8 +132,7 @@ class Writes:
             await self._append_events(partition.number, request, events)
             await self._until_applied(partition, results, len(events), events.streams)
         in_order = [results[key] for key in sorted(results)]
-        fault = next(filter(None, (result.fault for result in in_order)), None)
-        return Applied(np.concatenate([result.by_event for result in in_order]), fault)
+        return Applied.concat([Applied(each.by_event, each.event_faults) for each in in_order])
 
     async def _append_events(self, number: int, request: str, events: EventTable) -> None:
         while events:
@@ -197,6 +209,8 @@ class Writes:
             sum(each.nbytes for each in changed(stream.places, places).values())
             - sum(each.nbytes for each in stream.places.values())
         )
+        if stream.settings.rounds_to_float32 and not stream.places:
+            needed += _GROWTH_TO_FLOAT64 * stream.nbytes
         if not memory.has_room(needed, stream.nbytes):
             raise Backlog(f"nothing was written: {memory.complaint(needed)}")
         return "created" in await self._write_change(partition, change)

@@ -149,7 +149,8 @@ class OldPartition:
         self.parts: dict[str, Part] = {}
         self.rejections: defaultdict[str, list[Rejection]] = defaultdict(list)
         self._source = source_of(number)
-        self._defaults = StreamSettings.stored(setup.defaults | {"precision": "float64"})
+        unrounded = {"precision": "float64"}  # whatever today's defaults say
+        self._defaults = StreamSettings.stored(setup.defaults).updated(unrounded)
         self._max_streams: int | None = None
         self._time = 0.0  # it has no more records to come from before this
 

@@ -167,7 +167,7 @@ class Stream:
 
     def _as_held(self, model: PartitionedModel, points: Floats) -> Coords:
         if self.settings.rounds_to_float32 and isinstance(model, PartitionedKCenter):
-            return model.as_float32(points)
+            return model.rounded_for_storage(points)
         return points
 
     def _new_model(self) -> PartitionedModel:
@@ -213,6 +213,14 @@ class Stream:
         shape = self.settings.shape
         if shape is not None and self.has_had_points and not reshape:
             update = shape.kept_in(update)
+            if (
+                self.settings.rounds_to_float32
+                and not self.settings.updated(update).rounds_to_float32
+            ):
+                raise Conflict(
+                    "its live points are rounded to float32, so precision cannot become float64; "
+                    "add ?reset=true to empty it first, or use another name"
+                )
         elif not places or all(each.degrees for each in places.values()):
             update = (
                 dict.fromkeys(self._inferred) | update

@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -46,8 +46,9 @@ class WriteResult(NamedTuple):
     offset: int
     stream: str
     outcomes: dict[str, int]
-    fault: str | None = None
+    fault: str | None = None  # why a change of settings was refused
     by_event: Codes = _NO_EVENTS  # each outcome, as an index into `OUTCOMES`
+    event_faults: Mapping[int, str] = {}  # by index into those
 
 
 Outbox = deque[WriteResult | RejectedEvents]
@@ -231,10 +232,10 @@ class StreamSet(ABC):
             self._report(rejected)
         for offset, request in arrivals.requests.items():
             start, stop = events["log_offset"].searchsorted([offset, offset + 1]).tolist()
-            fault = next((str(faults[i]) for i in faults if start <= i < stop), None)
+            own_faults = {i - start: str(faults[i]) for i in faults if start <= i < stop}
             own_outcomes = outcomes[start:stop]
             counts = tally(own_outcomes)
-            self._report(WriteResult(request, offset, name, counts, fault, own_outcomes))
+            self._report(WriteResult(request, offset, name, counts, None, own_outcomes, own_faults))
 
     def _sketch_allowance(self, stream: Stream, arrivals: Arrivals) -> Callable[[int], bool]:
         """A sketch cannot foresee all that it will need, so it asks as it grows."""
