@@ -21,6 +21,7 @@ from tests.processes import Process
 
 SAMPLES = Path(__file__).parents[1] / "service" / "formats"
 NEW_FIELDS = {
+    "precision": "float64",
     "publish": False,
     "suspended": None,
     "placement": "points",
@@ -61,7 +62,8 @@ def check(service, answers):
     assert listed.keys() == {stream["name"] for stream in answers["streams"]}
     for stream in answers["streams"]:
         fewer = {"live_points": stream["live_points"] - 2} if stream["name"] == "orders" else {}
-        assert listed[stream["name"]] == stream | fewer | NEW_FIELDS
+        bound = {"precision": "auto"} if stream["name"] == "bound" else {}  # as its binding says
+        assert listed[stream["name"]] == stream | fewer | NEW_FIELDS | bound
     for name, points in answers["points"].items():
         expected = {p["id"]: p for p in points if p["id"] != "twice"}
         found = {id: p for id, p in service.members(name).items() if p.pop("distance") >= 0}

@@ -58,7 +58,7 @@ def test_streams_end_as_the_records_say_also_when_detached_and_read_again(seed):
 
 def test_a_setup_with_a_family_or_without_is_in_the_newer_format():
     plain = Bench().setup
-    for setup, version in ((plain, b"2"), (with_family(plain), b"2")):
+    for setup, version in ((plain, b"3"), (with_family(plain), b"3")):
         written = encode(setup, 0)
         assert dict(written.headers)[FORMAT_HEADER] == version
         assert decode(record(written.value, headers=written.headers)) == setup
