@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from kcenter import DynamicKCenter
+from kcenter_service.formats.arrow_ipc import as_arrow_stream
 from loadtest.backlog import reading_seconds, storm_columns
 from loadtest.report import row, table, thousands
 from loadtest.service import serving_kafka
-from loadtest.workloads import as_arrow_stream
 from tests.broker.kafka import running_broker
 
 POINTS = 10_000_000

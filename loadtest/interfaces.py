@@ -13,10 +13,11 @@ import httpx
 import msgspec
 import pyarrow as pa
 
+from kcenter_service.formats.arrow_ipc import as_arrow_stream
 from loadtest.backlog import storm_columns
 from loadtest.report import row, table
 from loadtest.service import KCENTER, Server, cpu_seconds, running, serving, url_of
-from loadtest.workloads import DATA, as_arrow_stream
+from loadtest.workloads import DATA
 
 BATCHED, BATCH = 600_000, 1_000
 SINGLE, CLIENTS = 10_000, 50

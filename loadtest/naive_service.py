@@ -13,7 +13,7 @@ from fastapi import FastAPI, Request
 
 from kcenter.metrics import Metric
 from kcenter_service.events.schema import Event
-from loadtest.baselines import fpsample_bucket, scipy_farthest_first
+from loadtest.rivals import usual_solver
 
 app = FastAPI()
 decode, globe = msgspec.json.Decoder(list[Event]).decode, Metric("haversine")
@@ -47,7 +47,7 @@ async def centers() -> list[list[float]]:
         take_in(arrived)
         arrived.clear()
     k, vectors = state["k"], state["vectors"]
-    rows = scipy_farthest_first(vectors, k) if k <= 10 else fpsample_bucket(vectors, k, height=3)
+    rows = usual_solver(k)(vectors, k)
     return state["rows"][rows].tolist()
 
 

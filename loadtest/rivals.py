@@ -59,9 +59,13 @@ class Recomputing:
         return cdist(centers, vectors, "sqeuclidean")
 
 
+def usual_solver(k: int) -> Solver:
+    """The fastest for some ten thousand points on a map."""
+    return scipy_farthest_first if k <= 10 else partial(fpsample_bucket, height=3)
+
+
 def usual_recomputing(k: int) -> Recomputing:
-    """In the way that is fastest for some ten thousand points on a map."""
-    return Recomputing(k, scipy_farthest_first if k <= 10 else partial(fpsample_bucket, height=3))
+    return Recomputing(k, usual_solver(k))
 
 
 class RecomputingEmbeddings:

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.csv
 
 from kcenter.arrays import Floats
@@ -80,9 +79,3 @@ def solved_instances() -> list[Instance]:
             points = np.loadtxt(path, skiprows=6, usecols=(1, 2), max_rows=case["n"])
             instances.append(Instance(case["instance"], points, case["k"], case["radius"]))
     return instances
-
-
-def as_arrow_stream(table: pa.Table) -> bytes:
-    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
-        writer.write_table(table.combine_chunks())
-    return sink.getvalue().to_pybytes()

@@ -10,6 +10,7 @@ from pathlib import Path
 import pyarrow.csv
 
 import kcenter
+from kcenter_service.formats.arrow_ipc import as_arrow_stream
 from loadtest.features import inputs
 from loadtest.features.measure import (
     Seconds,
@@ -21,7 +22,6 @@ from loadtest.features.measure import (
     in_server,
 )
 from loadtest.service import Server, run_job, serving, url_of
-from loadtest.workloads import as_arrow_stream
 
 LIMIT_S = 2
 QUESTIONS = {"k = 5": ("k", 5), "within 500 km": ("radius", 500_000)}

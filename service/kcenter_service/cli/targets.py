@@ -17,6 +17,7 @@ from kcenter_service.events.places import PlaceKind, PlaceList, StreamPlaces
 from kcenter_service.events.records import Configure, encode, split_to_fit
 from kcenter_service.events.schema import Fault
 from kcenter_service.files import Batch, Skipped
+from kcenter_service.formats.arrow_ipc import as_arrow_stream
 from kcenter_service.formats.decoder import STREAM_HEADER
 from kcenter_service.log.base import LogBroken, LogUnavailable, Outgoing
 from kcenter_service.log.cluster import Cluster
@@ -46,19 +47,15 @@ def _as_arrow(batch: Batch) -> bytes | None:
     if ids.dtype == object and int in set(map(type, ids)):  # Arrow has one type for a column
         return None
     numbers, lengths = batch.coords
+    offsets = np.append(0, lengths.cumsum())
     columns: dict[str, Any] = {
-        "coords": pa.LargeListArray.from_arrays(
-            pa.array(np.append(0, lengths.cumsum())), pa.array(numbers)
-        ),
-        "id": pa.array(ids, pa.string() if ids.dtype == object else pa.int64()),
-        "payload": pa.array(events["payload"], pa.string()),
+        "coords": pa.LargeListArray.from_arrays(pa.array(offsets), pa.array(numbers))
     }
-    table = pa.table(
-        {name: columns[name] for name in columns if name == "coords" or name in events}
-    )
-    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
-        writer.write_table(table)
-    return sink.getvalue().to_pybytes()
+    if "id" in events:
+        columns["id"] = pa.array(ids, pa.string() if ids.dtype == object else pa.int64())
+    if "payload" in events:
+        columns["payload"] = pa.array(events["payload"], pa.string())
+    return as_arrow_stream(pa.table(columns))
 
 
 def _request_bodies(batch: Batch) -> Iterable[tuple[range, bytes | None]]:

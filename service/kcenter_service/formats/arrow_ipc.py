@@ -1,4 +1,4 @@
-"""Reads an Arrow IPC stream, within a limit on what it may grow to."""
+"""Writes an Arrow IPC stream, and reads one within a limit on what it may grow to."""
 
 import struct
 
@@ -66,3 +66,9 @@ def read_table(value: bytes) -> pa.Table:
     except (pa.ArrowException, OSError, struct.error, OverflowError) as error:
         raise ValueError(str(error)[:200]) from None
     return table
+
+
+def as_arrow_stream(table: pa.Table) -> bytes:
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
+        writer.write_table(table.combine_chunks())
+    return sink.getvalue().to_pybytes()
