@@ -22,7 +22,7 @@ _SUMMED_GAUGES = {
 _OWN_GAUGES = {
     "levels": "Guesses whose state machine is in memory.",
     "k": "The most centres that an answer may have.",
-    "disorder": "H: the largest arrival gap at which a live point outlives a later one.",
+    "disorder": "H, within a factor 2: how far out of order any partition's points expire.",
     "memory_ratio": "Stored points ÷ (levels × (k+H)).",
     "radius": "No live point is farther than this from a centre.",
     "lower_bound": "No k centres in the stream's placement have a smaller radius than this.",
@@ -168,7 +168,12 @@ class StreamMetrics:
             self._metrics.query_seconds.labels(self._label).observe(seconds)
 
     def answered(
-        self, model: PartitionedModel, solution: Solution, seconds: float, travelled: float
+        self,
+        model: PartitionedModel,
+        solution: Solution,
+        bounds: tuple[float, float],
+        seconds: float,
+        travelled: float,
     ) -> None:
         if self._closed:
             return
@@ -199,7 +204,8 @@ class StreamMetrics:
             values["memory_ratio"] = (
                 stats.stored_points / max(1, stats.levels) / (model.k + disorder)
             )
-            values |= {"k": model.k, "radius": solution.radius, "lower_bound": solution.lower_bound}
+            values["k"] = model.k
+            values["lower_bound"], values["radius"] = bounds
             for name in _OWN_GAUGES:
                 metrics.gauges[name].labels(self._label).set(values[name])
 

@@ -1,7 +1,8 @@
 """Documents that hold arrays, as bytes and without pickle: for log records and for checkpoints.
 
-The bytes are the length of a MessagePack manifest, the manifest, and the arrays end to end. In the
-manifest each array is its type, its shape, and where its bytes are.
+The bytes are the length of a MessagePack manifest (eight bytes), the manifest, and the arrays end
+to end. In the manifest each array is its type, its shape, and where its bytes are. The type is
+NumPy's, `payloads` (a MessagePack array of bytes) or `labels` (a JSON array).
 """
 
 from collections.abc import Callable, Sequence

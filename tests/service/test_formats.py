@@ -81,6 +81,14 @@ def test_version_1_of_jobs(tmp_path):
     assert sorted(kernel["sizes"]) == [1, 2]
 
 
+def test_version_3_of_jobs(tmp_path):
+    shutil.copytree(SAMPLES / "jobs-3", tmp_path / "jobs/embedded")
+    with running_service(data_dir=tmp_path) as service:
+        (job,) = service.ok("GET", f"{service.url}/v1/jobs")["jobs"]
+        result = service.result(f"{service.url}/v1/jobs/{job['id']}")
+    assert result["radius"] == pytest.approx(np.pi / 2 + 1.2e-7, abs=1e-10)
+
+
 def test_version_2_of_records_and_the_setup_and_version_3_of_checkpoints(tmp_path):
     shutil.copytree(SAMPLES / "embedded-places", tmp_path, dirs_exist_ok=True)
     with running_service(data_dir=tmp_path) as service:

@@ -51,6 +51,26 @@ def test_bounds_and_certificates_hold_for_the_points_as_they_were_sent(tmp_path)
             assert verify(answer["certificate"], POINTS, metric="cosine") > 0
 
 
+def test_plans_jobs_and_gauges_hold_for_the_points_as_they_were_sent(tmp_path):
+    def check(result):
+        centers = POINTS[[center["id"] for center in result["centers"]]]
+        true_radius = oracle.true_radius("cosine", POINTS, centers)
+        assert 1e-8 < result["radius"] - true_radius < 1e-6
+        assert result["lower_bound"] < true_radius
+
+    with running_service(data_dir=tmp_path) as service:
+        service.ok("PUT", "s", {"metric": "cosine", "k": 3})
+        service.publish("s", *(event | {"group": "all"} for event in events(POINTS)))
+        options = service.ok("GET", "s/plan?k=1:4&certificate=true")["options"]
+        solved = service.result(service.submit(kind="solve", stream="s", k=3, certificate=True))
+        for result in [*options, solved]:
+            check(result)
+            assert verify(result["certificate"], POINTS, metric="cosine") > 0
+        check(service.result(service.submit(kind="fair", stream="s", k=3, time_limit=0)))
+        radius = service.ok("GET", "s/centers")["radius"]
+        assert service.metric("kcenter_radius", stream="s") == radius
+
+
 @pytest.mark.parametrize("scale", [1e-60, 1e60])
 def test_a_point_beyond_the_range_of_float32_is_rejected(tmp_path, scale):
     with running_service(data_dir=tmp_path) as service:

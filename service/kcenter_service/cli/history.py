@@ -20,8 +20,9 @@ from kcenter_service.events.times import EventClock
 from kcenter_service.events.validate import TTL_IS_A_TIME, announced_expiries, is_none, validate
 from kcenter_service.files import BadRows, Batch, EventFile, FileError
 from kcenter_service.streams.answers import Answer
+from kcenter_service.streams.clock import Present
 from kcenter_service.streams.cursor import source_of
-from kcenter_service.streams.stream import Present, Stream
+from kcenter_service.streams.stream import Stream
 
 # To the rules for events, a file is one partition of a topic. No row has a record's time to fall
 # back on, and none is in the future: it is a replay from before its first row, written at the end

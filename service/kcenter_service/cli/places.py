@@ -13,8 +13,7 @@ from kcenter_service.errors import Conflict
 from kcenter_service.events.places import NOUNS, PlaceKind, StreamPlaces
 from kcenter_service.files import BadRows, ColumnChoice, FileError
 from kcenter_service.files.places import PlacesRead, read_places
-from kcenter_service.streams.placing import check_in_bounds
-from kcenter_service.streams.stream import Stream
+from kcenter_service.streams.configuration import Configuration, check_in_bounds
 
 _POSITION = {"coords", "lon", "lat", "geometry"}
 _RENAME = (
@@ -62,7 +61,7 @@ def placed(settings: dict[str, Any], places: StreamPlaces) -> StreamSettings:
     if "sites" in places and (placement := settings.get("placement")) not in (None, "sites"):
         raise CommandError(f"--placement {placement} cannot go with --sites; leave out one of them")
     try:
-        result = Stream("", StreamSettings()).settings_after(settings, places)
+        result = Configuration(StreamSettings(), places={}).updated(settings, places).settings
         check_in_bounds(result, places)
         return result
     except ValidationError as error:

@@ -83,7 +83,7 @@ def _arrivals(distances: Floats) -> dict[str, float] | None:
 
 def _radii(answers: list[Answer]) -> dict[str, float] | None:
     """An answer without live points has the radius 0, which says nothing of the centres."""
-    radii = [answer.solution.radius for answer in answers if answer.live_points != 0]
+    radii = [answer.bounds.radius for answer in answers if answer.live_points != 0]
     if not radii:
         return None
     return {"count": len(radii), "mean": float(np.mean(radii)), "worst": max(radii)}
@@ -116,8 +116,8 @@ def _row(answer: Answer, unit: str, spell_time: Callable[[float], str]) -> list[
     return [
         spell_time(answer.as_of or 0),
         "-" if answer.live_points is None else f"{answer.live_points:,}",
-        amount(solution.radius) + unit,
-        amount(solution.lower_bound) + unit,
+        amount(answer.bounds.radius) + unit,
+        amount(answer.bounds.lower_bound) + unit,
         "-" if answer.travel is None else amount(answer.travel.total) + unit,
         ids if len(ids) <= _IDS_WIDTH else ids[:_IDS_WIDTH].rpartition(" ")[0] + " …",
     ]

@@ -1,4 +1,9 @@
-"""The records of the stream log. These names are the stored format: see `FORMAT_VERSION`."""
+"""The records of the stream log. These names are the stored format: see `FORMAT_VERSION`.
+
+A router writes `Routed` and `Halted`. An owner writes `Written`, `Configure`, `Delete` and
+`Progress`; `kcenter publish` may write `Configure` too. Any replica writes `Setup`. A stream's
+places are stored as zlib-compressed JSON.
+"""
 
 import zlib
 from collections.abc import Callable, Iterator

@@ -28,7 +28,7 @@ from kcenter_service.events.positions import (
     rows_at_a_time,
 )
 from kcenter_service.events.schema import Faults
-from kcenter_service.events.table import EventTable
+from kcenter_service.events.table import WHOLE_RECORD, EventTable
 from kcenter_service.events.times import EventClock, are_times, far_expiries
 
 _JSON_STRING = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"')
@@ -50,6 +50,21 @@ class Valid(NamedTuple):
     event_times: Floats | None  # on the event clock, its source's time at each event
     settings: StreamSettings  # with whatever the first points decided
     clocks: Clocks  # after these events
+
+    def ids_with_defaults(self) -> AnyArray:
+        """An insert without an id is named by where it was written."""
+        if self.ids.dtype != object or all(self.ids.tolist()):
+            return self.ids
+        unnamed = np.flatnonzero(is_none(self.ids))
+        origins = (self.events[name][unnamed].tolist() for name in ("source", "offset", "row"))
+        ids = self.ids.copy()
+        ids[unnamed] = list(map(_default_id, *origins))
+        return ids
+
+
+def _default_id(source: int, offset: int, row: int) -> str:
+    partition = "http" if source == DIRECT else source - 1
+    return f"@{partition}:{offset}" if row == WHOLE_RECORD else f"@{partition}:{offset}:{row}"
 
 
 def validate(

@@ -7,7 +7,8 @@ for the job's owner, the first to finish or cancel it decides.
 - `request.json`: `task`, the number of `points`, `created_at`, the stream's `snapshot`, `format`.
 - `data.npz`: `points`, or `rankings` and `distances`, with `ids` and `groups` as JSON. A fair job
   or a job on a stream may add `attributes` and `table`, as JSON objects of columns, and `payloads`,
-  as in a checkpoint. The file is removed when the job ends.
+  as in a checkpoint. A stream that rounds its points adds the number `angle_error`. The file
+  is removed when the job ends.
 - `attempt-N`: empty.
 - `outcome.json`: `status`, `finished_at`, `error` and the name of the `result` file.
 """
@@ -22,7 +23,8 @@ import msgspec
 from kcenter_service.jobs.worker import KINDS, Kind, Task
 from kcenter_service.storage import Storage, StorageUnavailable
 
-FORMAT_VERSION = 2  # it adds solve jobs, attributes, tables and payloads to format 1
+# Format 2 adds solve jobs, attributes, tables and payloads to format 1, and 3 adds `angle_error`.
+FORMAT_VERSION = 3
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 ID_PATTERN = "[0-9a-f]{24}"
 _REQUEST = "request.json"

@@ -51,6 +51,7 @@ class Data:
     attributes: dict[str, list[Any]] | None = None  # the points' groups, in named columns
     table: dict[str, list[Any]] | None = None  # for Gower's distance; `points` then has no columns
     payloads: list[Any] | None = None  # as JSON text
+    angle_error: float | None = None  # the most that a stream's rounding has changed an angle
 
     def __len__(self) -> int:
         tables = self.points, self.rankings, self.costs
@@ -69,6 +70,10 @@ class Data:
     def payload(self, row: int) -> msgspec.Raw | msgspec.UnsetType:
         text = None if self.payloads is None else self.payloads[row]
         return msgspec.UNSET if text is None else msgspec.Raw(text)
+
+    def rounding_error(self, metric: str | None) -> float:
+        """Widened by this much, the bounds for these points hold for those that were sent."""
+        return float(self.angle_error or 0.0) if metric == "cosine" else 0.0
 
     def with_places(self, places: StreamPlaces) -> "Data":
         data = replace(self)

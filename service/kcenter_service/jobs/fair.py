@@ -14,6 +14,7 @@ from kcenter.metrics import Metric, MetricName
 from kcenter_service.config.flags import Flag
 from kcenter_service.config.stream import MAX_K
 from kcenter_service.jobs.data import Data
+from kcenter_service.streams.answers import Bounds
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_K)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -140,10 +141,11 @@ class Fair(msgspec.Struct, tag_field="kind", tag="fair", forbid_unknown_fields=T
             coords = None if data.points is None or data.table else data.points[i].tolist()
             centers.append(FairCenter(ids[i], _group_of(data, i), coords, size, data.payload(i)))
         tallies = fair.counts.values() if isinstance(self._groups(data), dict) else [fair.counts]
+        bounds = Bounds(fair.lower_bound, fair.radius).widened(data.rounding_error(self.metric))
         return FairResult(
             centers=centers,
-            radius=fair.radius,
-            lower_bound=fair.lower_bound,
+            radius=bounds.radius,
+            lower_bound=bounds.lower_bound,
             counts=_by_text(fair.counts),
             quotas=_by_text(fair.quotas),
             queries=fair.queries,

@@ -41,7 +41,9 @@ class FrozenStream(NamedTuple):
         groups = [live.groups[row] for row in rows.tolist()]
         payloads = [live.payloads[row] for row in rows.tolist()] if any(live.payloads) else None
         ids = live.ids[rows].tolist()
-        return Data(live.coords[rows], ids=ids, groups=groups, payloads=payloads)
+        data = Data(live.coords[rows], ids=ids, groups=groups, payloads=payloads)
+        data.angle_error = self.settings.rounding_error or None
+        return data
 
     def fill_in(self, task: Solve, given: PlaceChanges) -> StreamPlaces:
         """Give the task the stream's settings where it has none, and return its places."""

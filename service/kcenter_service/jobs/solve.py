@@ -17,7 +17,7 @@ from kcenter_service.config.stream import MAX_K, Placement
 from kcenter_service.events.places import NOUNS
 from kcenter_service.jobs.data import Data, listed, rows_of
 from kcenter_service.jobs.fair import METRIC_FLAG
-from kcenter_service.streams.answers import Witnesses
+from kcenter_service.streams.answers import Bounds, Witnesses
 
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e300)]
 
@@ -212,12 +212,13 @@ class Solve(msgspec.Struct, tag_field="kind", tag="solve", forbid_unknown_fields
                 center.payload = data.payload(row)
         proof = cover.certificate
         witnesses = [ids[row] for row in proof.witnesses]
-        certificate = Witnesses(
-            witnesses, proof.weights.tolist(), float(proof.radius), int(proof.k)
-        )
+        error = data.rounding_error(self.metric)
+        proven_radius = max(0.0, float(proof.radius) - error)
+        certificate = Witnesses(witnesses, proof.weights.tolist(), proven_radius, int(proof.k))
+        bounds = Bounds(float(cover.lower_bound), float(cover.radius)).widened(error)
         return Solved(
-            radius=float(cover.radius),
-            lower_bound=float(cover.lower_bound),
+            radius=bounds.radius,
+            lower_bound=bounds.lower_bound,
             least_k=None if cover.least_k is None else int(cover.least_k),
             placement=cover.placement,
             centers=serving[:count],

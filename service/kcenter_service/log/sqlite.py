@@ -1,4 +1,8 @@
-"""The embedded log: one SQLite table, a row for each record, and one partition."""
+"""The embedded log: one SQLite table, a row for each record, and one partition.
+
+The table is `records(offset, time_ms, key, value, headers)`, with headers in MessagePack. A write
+is acknowledged once it is synced to disk. Only one service can hold the file.
+"""
 
 import asyncio
 import contextlib

@@ -21,8 +21,9 @@ from kcenter_service.recovery.store import CheckpointStore
 from kcenter_service.storage import StorageUnavailable
 from kcenter_service.streams.cursor import Cursor
 from kcenter_service.streams.detached import DetachedStream
+from kcenter_service.streams.outcomes import WriteResult
 from kcenter_service.streams.partition import Partition
-from kcenter_service.streams.stream_set import StreamSet, WriteResult
+from kcenter_service.streams.stream_set import StreamSet
 from kcenter_service.waiting import Signal, growing_pauses, wait_for_event
 
 REFRESH_INTERVAL_S = 0.9

@@ -15,17 +15,18 @@ import numpy as np
 from kcenter.arrays import Codes
 from kcenter.partitioned import DIRECT, Op
 from kcenter_service.errors import Backlog, BadEvent, Conflict, NotFound, NotReady
-from kcenter_service.events.places import BadPlaces, PlaceChanges, changed
+from kcenter_service.events.places import BadPlaces, PlaceChanges
 from kcenter_service.events.records import Configure, Delete, Written, encode, in_pieces
 from kcenter_service.events.schema import BOUND_STREAM, TOO_MANY_STREAMS, Fault
 from kcenter_service.events.table import EventTable
 from kcenter_service.log.base import Outgoing
 from kcenter_service.log.cluster import RecordTooLarge
 from kcenter_service.owner.pipeline import Pipeline, WriteResults
+from kcenter_service.streams.configuration import check_in_bounds
+from kcenter_service.streams.outcomes import WriteResult, tally
 from kcenter_service.streams.partition import Partition
-from kcenter_service.streams.placing import check_in_bounds
 from kcenter_service.streams.stream import Stream
-from kcenter_service.streams.stream_set import Context, StreamSet, tally
+from kcenter_service.streams.stream_set import Context, StreamSet
 from kcenter_service.waiting import wait_for_event
 
 MAX_LAG_RECORDS = 100_000
@@ -130,9 +131,11 @@ class Writes:
         request = secrets.token_hex(8)
         with self._pipeline.awaiting(request) as results:
             await self._append_events(partition.number, request, events)
-            await self._until_applied(partition, results, len(events), events.streams)
+            await self._until_applied(
+                partition, lambda: _events_in(results) >= len(events), events.streams
+            )
         in_order = [results[key] for key in sorted(results)]
-        return Applied.concat([Applied(each.by_event, each.event_faults) for each in in_order])
+        return Applied.concat([Applied(each.outcomes, each.faults) for each in in_order])
 
     async def _append_events(self, number: int, request: str, events: EventTable) -> None:
         while events:
@@ -153,10 +156,10 @@ class Writes:
                     raise
 
     async def _until_applied(
-        self, partition: Partition, results: WriteResults, count: int, names: Sequence[str] = ()
+        self, partition: Partition, is_applied: Callable[[], bool], names: Sequence[str] = ()
     ) -> None:
         deadline = asyncio.get_running_loop().time() + _VISIBLE_WITHIN_S
-        while sum(sum(result.outcomes.values()) for result in results.values()) < count:
+        while not is_applied():
             if cause := next(filter(None, map(partition.suspensions().get, names)), None):
                 raise NotReady(f"the write waits in the log, since {cause}")
             handed_over = self._pipeline.partitions.get(partition.number) is not partition
@@ -179,17 +182,18 @@ class Writes:
         change = Configure(name, update)
         stream = partition.find(name) or partition.new_stream(name)
         try:
-            stream.settings_after(update, reshape=reset)
+            stream.configuration.updated(update, {}, stream.has_had_points and not reset)
         except Conflict:
             if not stream.has_had_points:
                 raise
+            # A stream whose points have all gone may change its shape without a reset.
             change.empty_after = await self._pipeline.on_stream(
                 partition, name, lambda streams: streams.ask(name, _events_if_empty)
             )
-            stream.settings_after(update, reshape=change.empty_after is not None)
+            stream.configuration.updated(update, {}, has_points=change.empty_after is None)
         if reset:
             change.reset_before = await self._input_ends()
-        return "created" in await self._write_change(partition, change)
+        return (await self._write_change(partition, change)).created
 
     async def place(self, partition: Partition, name: str, places: PlaceChanges) -> bool:
         """Replace or remove sites or fixed centres. True if the stream is new.
@@ -199,21 +203,22 @@ class Writes:
         stream = partition.find(name) or partition.new_stream(name)
         if stream.generation is None:
             self._check_writable(partition, name)
-        check_in_bounds(stream.settings_after({}, places), places)
+        configuration = stream.configuration.updated({}, places, stream.has_had_points)
+        check_in_bounds(configuration.settings, places)
         change = Configure(name, {}, places=dict(places))
         size = encode(change, partition.number).size
         if size > (limit := self._log.max_record_bytes):
             raise BadPlaces(f"they take {size:,} bytes, but the stream log allows {limit:,}")
         memory = self._context.memory
         needed = _COPIES_OF_PLACES * (
-            sum(each.nbytes for each in changed(stream.places, places).values())
+            sum(each.nbytes for each in configuration.places.values())
             - sum(each.nbytes for each in stream.places.values())
         )
         if stream.settings.rounds_to_float32 and not stream.places:
             needed += _GROWTH_TO_FLOAT64 * stream.nbytes
         if not memory.has_room(needed, stream.nbytes):
             raise Backlog(f"nothing was written: {memory.complaint(needed)}")
-        return "created" in await self._write_change(partition, change)
+        return (await self._write_change(partition, change)).created
 
     async def delete(self, partition: Partition, name: str) -> None:
         if partition.find(name) is None and name not in partition.detached:
@@ -221,17 +226,19 @@ class Writes:
         self._check_writable(partition, name)
         await self._write_change(partition, Delete(name, await self._input_ends()))
 
-    async def _write_change(
-        self, partition: Partition, change: Configure | Delete
-    ) -> dict[str, int]:
+    async def _write_change(self, partition: Partition, change: Configure | Delete) -> WriteResult:
         change.request = secrets.token_hex(8)
         with self._pipeline.awaiting(change.request) as results:
             await self._log.append([encode(change, partition.number)])
-            await self._until_applied(partition, results, 1)
+            await self._until_applied(partition, lambda: bool(results))
         (result,) = results.values()
-        if result.fault:
-            raise Conflict(result.fault)
-        return result.outcomes
+        if result.refusal:
+            raise Conflict(result.refusal)
+        return result
+
+
+def _events_in(results: WriteResults) -> int:
+    return sum(len(result.outcomes) for result in results.values())
 
 
 def _events_if_empty(stream: Stream) -> int | None:

@@ -18,7 +18,7 @@ from kcenter_service.events.places import (
     PlaceList,
     StreamPlaces,
 )
-from kcenter_service.streams.stream import Stream
+from kcenter_service.streams.configuration import Configuration
 
 
 def places_of(bindings: Sequence[Binding]) -> dict[str, StreamPlaces]:
@@ -36,7 +36,8 @@ def _checked_places(binding: Binding) -> StreamPlaces:
     try:
         given = {kind: getattr(binding, kind) for kind in NOUNS}
         places = {kind: _read(kind, each) for kind, each in given.items() if each is not None}
-        Stream("", StreamSettings.model_validate(binding.settings)).settings_after({}, places)
+        settings = StreamSettings.model_validate(binding.settings)
+        Configuration(settings, places={}).updated({}, places)  # which raises unless they fit
     except (ValueError, BadEvent, Conflict, msgspec.MsgspecError) as error:
         raise BadPlaces(f"the places in the binding of {binding.stream}: {error}") from None
     return places

@@ -47,7 +47,8 @@ from kcenter_service.streams.cursor import Cursor
 from kcenter_service.streams.detached import DetachedStream
 from kcenter_service.streams.partition import Partition
 from kcenter_service.streams.rejections import Rejection
-from kcenter_service.streams.stream import Stream, StreamSnapshot
+from kcenter_service.streams.snapshot import StreamSnapshot
+from kcenter_service.streams.stream import Stream
 from kcenter_service.streams.stream_set import Context
 
 FORMAT_VERSION = 4

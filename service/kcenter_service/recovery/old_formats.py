@@ -29,9 +29,11 @@ from kcenter_service.formats.json import BAD_JSON
 from kcenter_service.log.base import Batch, Digest, Readable, Record
 from kcenter_service.packing import Arrays, decode_objects
 from kcenter_service.router.inputs import PRODUCER_SKEW_S
+from kcenter_service.streams.clock import Present
 from kcenter_service.streams.cursor import source_of
 from kcenter_service.streams.rejections import RejectedEvents, Rejection
-from kcenter_service.streams.stream import Present, Stream, StreamSnapshot
+from kcenter_service.streams.snapshot import StreamSnapshot
+from kcenter_service.streams.stream import Stream
 
 CONTROL_HEADER = "kcenter-control"
 

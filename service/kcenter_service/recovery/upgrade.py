@@ -32,7 +32,8 @@ from kcenter_service.storage import Storage
 from kcenter_service.streams.cursor import Cursor
 from kcenter_service.streams.feed import SlotCenters
 from kcenter_service.streams.rejections import RejectedEvents
-from kcenter_service.streams.stream import Stream, StreamSnapshot
+from kcenter_service.streams.snapshot import StreamSnapshot
+from kcenter_service.streams.stream import Stream
 
 _CHECKPOINT_NAME = re.compile(r".*/[0-9]{20}\.npz")
 

@@ -59,6 +59,19 @@ class LivePoint(msgspec.Struct, omit_defaults=True):
     distance: float | None = None
 
 
+class Bounds(NamedTuple):
+    """The best possible radius lies between these."""
+
+    lower_bound: float
+    radius: float
+
+    def widened(self, rounding_error: float) -> "Bounds":
+        """From the bounds for rounded points, those for the points as they were sent."""
+        if self.radius == 0:
+            return self
+        return Bounds(max(0.0, self.lower_bound - rounding_error), self.radius + rounding_error)
+
+
 class Witnesses(msgspec.Struct, omit_defaults=True):
     """Weights on some points, which prove that no `k` centres have a radius below `radius`."""
 
@@ -116,20 +129,25 @@ class Answer(NamedTuple):
     epoch: str | None
     travel: Travel | None
 
+    @property
+    def bounds(self) -> Bounds:
+        bounds = Bounds(self.solution.lower_bound, self.solution.radius)
+        return bounds.widened(self.settings.rounding_error)
+
     def describe(self, catching_up: bool) -> Centers:
         solution = self.solution
         worst = None
         if solution.worst_id is not None and solution.worst_point is not None:
             worst = Place(solution.worst_id, solution.worst_point.tolist())
         outliers = map(Place, solution.outlier_ids.tolist(), solution.outlier_points.tolist())
-        error = self.settings.rounding_error if solution.radius else 0.0
+        bounds = self.bounds
         return Centers(
             centers=centers_in(solution, slice(None), self.travel),
             fixed=_fixed_centers(solution),
             placement=self.settings.placement,
             travel=None if self.travel is None else self.travel.total,
-            radius=solution.radius + error,
-            lower_bound=max(0.0, solution.lower_bound - error),
+            radius=bounds.radius,
+            lower_bound=bounds.lower_bound,
             worst_served=worst,
             outliers=list(outliers),
             live_points=self.live_points,

@@ -13,10 +13,12 @@ from kcenter.partitioned import NoRoom, Op
 from kcenter_service.errors import NotReady
 from kcenter_service.events.records import Configure
 from kcenter_service.log.base import Batch
+from kcenter_service.streams.clock import Present
 from kcenter_service.streams.cursor import Arrivals, Cursor, Step
+from kcenter_service.streams.outcomes import WriteResult
 from kcenter_service.streams.rejections import RejectedEvents, Rejections
-from kcenter_service.streams.stream import Present, Stream
-from kcenter_service.streams.stream_set import Context, Outbox, StreamSet, WriteResult
+from kcenter_service.streams.stream import Stream
+from kcenter_service.streams.stream_set import Context, Outbox, StreamSet
 
 MOST_INBOX_BYTES = 16 << 20
 _STEP_BYTES = 2_000

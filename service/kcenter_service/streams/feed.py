@@ -8,7 +8,7 @@ import msgspec
 
 from kcenter import Solution
 from kcenter_service.config.stream import StreamSettings
-from kcenter_service.streams.answers import Answer, Center, center_in
+from kcenter_service.streams.answers import Answer, Bounds, Center, center_in
 from kcenter_service.streams.travel import NO_TRAVEL, Travel
 
 KEPT_CHANGES = 1_000
@@ -45,6 +45,15 @@ class SlotCenters(msgspec.Struct):
     travel: Travel = NO_TRAVEL
 
 
+class _SlotChange(NamedTuple):
+    """Why a slot differs between two answers, and its row in each. A vacant slot has none."""
+
+    slot: int
+    reason: str
+    old_row: int | None
+    new_row: int | None
+
+
 class Publishable(NamedTuple):
     """An answer and the changes that led to it, which any thread may read."""
 
@@ -79,41 +88,40 @@ class Feed:
         return self._restored or SlotCenters(self.epoch, dict(centers), travel=self.travel)
 
     def record(self, solution: Solution, settings: StreamSettings, now: float) -> None:
+        """Note how the slots differ from those of the answer before."""
         old = self._latest
+        self._latest = solution
+        self._restored = None
         self.travel = self.travel.after(solution, settings.metric or "euclidean")
-        if not _have_same_fixed(old, solution):  # which no change can tell, but a snapshot does
+        if not _have_same_fixed(old, solution):
+            # No change can describe that, so leave a gap, which gets every client a snapshot.
             self.sequence += 1
             self._changes = []
             self._kept_bytes = 0
-        self._latest = solution
-        self._restored = None
-        old_rows = {slot: row for row, slot in enumerate(old.slots.tolist())}
-        changed: list[tuple[int, str, int | None, int | None]] = []  # with the old and new rows
-        old_places = _places(old)
-        places = _places(solution)
-        for row, slot in enumerate(solution.slots.tolist()):
-            if (was := old_rows.pop(slot, None)) is None:
-                changed.append((slot, "opened", None, row))
-            elif old_places[was] != places[row]:
-                changed.append((slot, _why_replaced(old, was, solution, row), was, row))
-        for slot, was in old_rows.items():
-            gone = "site_closed" if old.placement == solution.placement == "sites" else "removed"
-            gone = gone if slot < settings.k else "closed"
-            changed.append((slot, "expired" if old.expires_at[was] <= now else gone, was, None))
-        self.sequence += len(changed)
+        if changed := _changed_slots(old, solution, settings.k, now):
+            self.sequence += len(changed)
+            bounds = Bounds(solution.lower_bound, solution.radius).widened(settings.rounding_error)
+            self._keep(self._as_texts(changed, old, bounds.radius, now))
 
-        texts: list[bytes] = []  # the latest first, and only as many as can be kept
+    def _as_texts(
+        self, changed: list[_SlotChange], old: Solution, radius: float, now: float
+    ) -> list[bytes]:
+        """The last of the changes as JSON. More than can be kept are not worth encoding."""
+        texts: list[bytes] = []
         size = 0
         for slot, reason, old_row, new_row in reversed(changed[-KEPT_CHANGES:]):
             if size > KEPT_BYTES:
                 break
             previous_id = None if old_row is None else old.ids.item(old_row)
-            center = None if new_row is None else center_in(solution, new_row, self.travel)
-            figures = solution.radius, self.travel.total, now
-            texts.append(one_line(Change(slot, reason, previous_id, center, *figures)))
+            center = None if new_row is None else center_in(self._latest, new_row, self.travel)
+            change = Change(slot, reason, previous_id, center, radius, self.travel.total, now)
+            texts.append(one_line(change))
             size += len(texts[-1])
-        self._changes += reversed(texts)
-        self._kept_bytes += size
+        return texts[::-1]
+
+    def _keep(self, texts: list[bytes]) -> None:
+        self._changes += texts
+        self._kept_bytes += sum(map(len, texts))
         while len(self._changes) > KEPT_CHANGES or self._kept_bytes > KEPT_BYTES:
             self._kept_bytes -= len(self._changes.pop(0))
 
@@ -129,7 +137,31 @@ class Feed:
         return self._changes[len(self._changes) - count :]
 
 
-def _places(solution: Solution) -> list[tuple[str, bytes]]:
+def _changed_slots(old: Solution, new: Solution, k: int, now: float) -> list[_SlotChange]:
+    old_rows = {slot: row for row, slot in enumerate(old.slots.tolist())}
+    old_centers = _comparable_centers(old)
+    new_centers = _comparable_centers(new)
+    changed = []
+    for row, slot in enumerate(new.slots.tolist()):
+        old_row = old_rows.pop(slot, None)
+        if old_row is None:
+            changed.append(_SlotChange(slot, "opened", None, row))
+        elif old_centers[old_row] != new_centers[row]:
+            changed.append(_SlotChange(slot, _why_replaced(old, old_row, new, row), old_row, row))
+    for slot, old_row in old_rows.items():
+        changed.append(_SlotChange(slot, _why_vacant(old, old_row, new, k, now), old_row, None))
+    return changed
+
+
+def _why_vacant(old: Solution, old_row: int, new: Solution, k: int, now: float) -> str:
+    if old.expires_at[old_row] <= now:
+        return "expired"
+    if old.slots[old_row] >= k:
+        return "closed"
+    return "site_closed" if old.placement == new.placement == "sites" else "removed"
+
+
+def _comparable_centers(solution: Solution) -> list[tuple[str, bytes]]:
     """Each centre's id and coordinates, in a form that is quick to compare."""
     places = zip(solution.ids.tolist(), solution.centers, strict=True)
     return [(str(id), coords.tobytes()) for id, coords in places]

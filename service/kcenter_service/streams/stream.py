@@ -1,81 +1,46 @@
-"""One named stream: its settings, its clock, and the library's model of its points."""
+"""One named stream: the library's model of its points, kept in step with events and time."""
 
 import math
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from kcenter import Certificate, Solution
-from kcenter.arrays import AnyArray, Codes, Coords, Floats
+from kcenter.arrays import Codes, Coords, Floats
 from kcenter.partitioned import (
     DIRECT,
     Changes,
     Op,
     Outcome,
-    PartitionedCompactKCenter,
     PartitionedKCenter,
     PartitionedModel,
     Snapshot,
 )
 from kcenter_service.config.stream import StreamSettings
 from kcenter_service.errors import Conflict
-from kcenter_service.events.places import PlaceChanges, StreamPlaces, changed
+from kcenter_service.events.places import PlaceChanges, StreamPlaces
 from kcenter_service.events.schema import Faults
-from kcenter_service.events.table import WHOLE_RECORD, EventTable
+from kcenter_service.events.table import EventTable
 from kcenter_service.events.times import EventClock
-from kcenter_service.events.validate import Clocks, Valid, is_none, validate
+from kcenter_service.events.validate import Valid, validate
 from kcenter_service.metrics import StreamMetrics
 from kcenter_service.packing import Arrays
 from kcenter_service.streams.answers import Answer
+from kcenter_service.streams.clock import EventClocks, Present
+from kcenter_service.streams.configuration import INFERABLE, Configuration
 from kcenter_service.streams.feed import Feed, Publishable, SlotCenters
-from kcenter_service.streams.placing import implied_placement, shaped_by
+from kcenter_service.streams.outcomes import EXPIRED_ON_ARRIVAL, REJECTED
+from kcenter_service.streams.snapshot import StreamSnapshot
 
-OUTCOMES = [*(outcome.name.lower() for outcome in Outcome), "expired_on_arrival", "rejected"]
-EXPIRED_ON_ARRIVAL = len(Outcome)
-REJECTED = len(Outcome) + 1
-
-_INFERABLE = ("metric", "dimension")
 _OWN_BYTES = 6_000  # settings, clocks and the like
 _OBJECT_BYTES = 50  # beside the length of a payload, an id or a group
 _RESTING_POINTS = 1_000  # with more, waking takes too long to be worth the memory
 _REST_AFTER_S = 3
 _SET_BACK_S = 0.5  # a smaller step back of the wall clock is waited out
-_FEW_BYTES = 100_000
-# The history of the event clocks is exact up to this length. Beyond it, steps are this far apart.
-_CLOCK_HISTORY_LENGTH = 16
-_CLOCK_HISTORY_STEP_S = 0.25
-
-
-class Present(NamedTuple):
-    """The moment to which a stream is brought before it is asked."""
-
-    wall: float
-    watermark: float  # no event that is yet to come was written before this
-    offsets: dict[int, int]
-    # For a suspended stream: none of its waiting renewals was written before this.
-    no_renewals_before: float | None = None
-
-    @property
-    def expired_by(self) -> float:
-        """On the wall clock, nothing can bring back a point that has expired by this time."""
-        return min(self.wall, max(self.watermark, self.no_renewals_before or 0.0))
-
-
-class StreamSnapshot(msgspec.Struct):
-    """What a checkpoint holds of a stream. These names are the stored format."""
-
-    settings: dict[str, Any]
-    inferred: list[str] = []
-    has_had_points: bool = False
-    events: int = 0
-    generation: str | None = None
-    clocks: Clocks = {}
-    slot_centers: SlotCenters | None = None
-    arrays: Arrays | None = None
-    places: StreamPlaces = {}
+_FEW_BYTES = 100_000  # too few to be worth asking for a newer watermark
 
 
 class Stream:
@@ -83,31 +48,36 @@ class Stream:
 
     def __init__(self, name: str, settings: StreamSettings, generation: str | None = None) -> None:
         self.name = name
-        self.settings = settings
+        self.configuration = Configuration(settings, places={})
         self.generation = generation  # of the bindings that feed it, if it is bound to a topic
-        self.places: StreamPlaces = {}  # replaced, never changed, so any thread may read it
         self.feed = Feed()
         self.publishable: Publishable | None = None  # its latest answer, if it publishes
         self.metrics: StreamMetrics | None = None
         self.events = 0  # the valid ones so far
-        self.configurations = 0  # how often its settings or places have been given
+        self.times_configured = 0  # how often its settings or places have been given
         self.has_had_points = False
-        self._inferred: list[str] = []  # the settings that its first points or places decided
         self._model: PartitionedModel | None = None
-        self._clocks: Clocks = {}
-        self._clock_history: list[tuple[float, Clocks]] = []  # with the record time of each
+        self._clocks = EventClocks()
         self._present = Present(-math.inf, 0.0, {})
         self._changed_at = 0.0  # the record time of the latest event, or the time of an expiry
         self.is_answered = not settings.publish  # nothing has changed since the last answer
         self._used_at: float | None = 0.0  # None while it rests
         self._centers_to_restore: SlotCenters | None = None
 
+    @property
+    def settings(self) -> StreamSettings:
+        return self.configuration.settings
+
+    @property
+    def places(self) -> StreamPlaces:
+        return self.configuration.places
+
     # Events.
 
     def check(self, events: EventTable) -> Faults:
         """What `apply` would reject now."""
         faults = Faults()
-        for _ in validate(events, self.settings, self._clocks, faults):
+        for _ in validate(events, self.settings, self._clocks.current, faults):
             pass
         return faults
 
@@ -120,15 +90,17 @@ class Stream:
         """
         outcomes = np.full(len(events), REJECTED, np.uint8)
         faults = Faults()
-        for valid in validate(events, self.settings, self._clocks, faults):
+        for valid in validate(events, self.settings, self._clocks.current, faults):
             if valid.settings is not self.settings:
-                self._inferred = [name for name in _INFERABLE if not getattr(self.settings, name)]
-                self._reshape(valid.settings)
+                self.configuration = self.configuration.with_first_points(valid.settings)
+                self._rebuild_model()
             if self._model is None:
-                self._model = self._new_model()
+                self._model = self.configuration.new_model()
             self._model.may_allocate = may_allocate
             outcomes[valid.indices] = self._apply_valid(self._model, valid, wall)
-            self._model.may_allocate = may_allocate = None  # now it is too late to apply none
+            # Once a part is applied, the rest must be too.
+            may_allocate = None
+            self._model.may_allocate = None
         return outcomes, faults
 
     def _apply_valid(self, model: PartitionedModel, valid: Valid, wall: float) -> Codes:
@@ -140,7 +112,7 @@ class Stream:
         points = valid.points if self.settings.shape else np.ones((len(events), 1))
         changes = Changes(
             ops=events["op"],
-            ids=_with_default_ids(valid.ids, events),
+            ids=valid.ids_with_defaults(),
             points=self._as_held(model, points),
             expires_at=valid.expires_at,
             timestamps=valid.timestamps,
@@ -159,7 +131,7 @@ class Stream:
         self.is_answered = False
         self._changed_at = max(self._changed_at, float(events["written_at"].max()))
         if valid.event_times is not None:
-            self._set_clocks(valid.clocks)
+            self._clocks.set(valid.clocks, self._changed_at)
         now = wall if valid.event_times is None else valid.event_times
         expired = inserts & (valid.expires_at <= now) & (outcomes != Outcome.STALE.value)
         outcomes[expired] = EXPIRED_ON_ARRIVAL
@@ -170,131 +142,68 @@ class Stream:
             return model.rounded_for_storage(points)
         return points
 
-    def _new_model(self) -> PartitionedModel:
-        """Until the shape is known, one that only remembers deletes and renewals."""
-        settings = self.settings
-        metric = settings.shape.metric if settings.shape else "euclidean"
-        if settings.mode == "compact":
-            return PartitionedCompactKCenter(settings.k, settings.epsilon, metric)
-        model = PartitionedKCenter(settings.k, settings.epsilon, metric, outliers=settings.outliers)
-        if settings.placement != "points" or self.places:
-            self._place(model)
-        return model
-
-    def _place(self, model: PartitionedKCenter) -> None:
-        places = {kind: each.for_model() for kind, each in self.places.items()}
-        model.place(
-            self.settings.placement,
-            slack=self.settings.slack,
-            sites=places.get("sites"),
-            fixed=places.get("fixed"),
-        )
-
-    def _reshape(self, settings: StreamSettings) -> None:
-        """For a stream without points. It goes on remembering deletes and renewals, if it can."""
-        old = self._model
-        keeps = old is not None and settings.mode == "full" and not self.has_had_points
-        self.settings = settings
-        saved = old.freeze()() if old is not None and keeps else {}
-        self._model = self._new_model() if saved or self.places else None
-        if self._model is not None and saved:
-            dimension = settings.shape.dimension if settings.shape else 1
-            stand_ins = np.ones((len(saved["coords"]), dimension))
-            self._model.restore(saved | {"coords": self._as_held(self._model, stand_ins)})
-
     # Settings.
 
-    def settings_after(
-        self, update: dict[str, Any], changes: PlaceChanges | None = None, reshape: bool = False
-    ) -> StreamSettings:
-        """Raises if the update cannot be made. With `reshape`, the points are taken to be gone."""
-        places = changed(self.places, changes or {})
-        update = implied_placement(self.settings, update, places)
-        shape = self.settings.shape
-        if shape is not None and self.has_had_points and not reshape:
-            update = shape.kept_in(update)
-            if (
-                self.settings.rounds_to_float32
-                and not self.settings.updated(update).rounds_to_float32
-            ):
-                raise Conflict(
-                    "its live points are rounded to float32, so precision cannot become float64; "
-                    "add ?reset=true to empty it first, or use another name"
-                )
-        elif not places or all(each.degrees for each in places.values()):
-            update = (
-                dict.fromkeys(self._inferred) | update
-            )  # the places or first points set them again
-        return shaped_by(self.settings.updated(update), places)
+    def configure(self, update: dict[str, Any], changes: PlaceChanges | None = None) -> None:
+        """Raises, and changes nothing, if the change is not allowed."""
+        old = self.configuration
+        new = old.updated(update, changes or {}, self.has_had_points)
+        self._restore_centers()  # under the settings that they were saved with
+        self.configuration = new
+        self.times_configured += 1
+        self.is_answered = False
+        if not self.has_had_points:
+            if new.settings.clock != old.settings.clock:
+                self._model = None
+                self._clocks = EventClocks()
+            self._rebuild_model()
+        elif isinstance(self._model, PartitionedKCenter):
+            new.update_model(self._model, old)
 
     def emptied(self, update: dict[str, Any], changes: PlaceChanges) -> "Stream":
-        """A stream with its settings and places, after an update that may change any of them."""
+        """A new stream with this one's configuration, after an update that may change its shape."""
         stream = Stream(self.name, self.settings)
-        stream.places = self.places
-        stream._inferred = self._inferred
+        stream.configuration = self.configuration
         stream.configure(update, changes)
         return stream
 
-    def configure(self, update: dict[str, Any], changes: PlaceChanges | None = None) -> None:
-        settings = self.settings_after(update, changes)
-        self.configurations += 1
-        self._restore_centers()  # under the settings that they were saved with
-        was_placed = self.settings.placement, self.settings.slack, self.places
-        self.places = changed(self.places, changes or {})
-        self._inferred = [
-            name
-            for name in _INFERABLE
-            if update.get(name) is None
-            and (name in self._inferred or getattr(self.settings, name) is None)
-        ]
-        if not self.has_had_points:
-            if settings.clock != self.settings.clock:
-                self._model = None
-                self._clocks = {}
-            self._reshape(settings)
-        elif isinstance(model := self._model, PartitionedKCenter):
-            wanted = settings.k, settings.epsilon, settings.outliers
-            if (model.k, model.epsilon, model.outliers) != wanted:
-                model.reconfigure(*wanted)
-            self.settings = settings
-            if (settings.placement, settings.slack, self.places) != was_placed:
-                self._place(model)
-        self.settings = settings
-        self.is_answered = False
+    def _rebuild_model(self) -> None:
+        """For a stream without points, whose shape may have changed.
+
+        A full one goes on remembering the deletes and renewals that came before their inserts.
+        """
+        remembered: Arrays = {}
+        if self._model is not None and self.settings.mode == "full" and not self.has_had_points:
+            remembered = self._model.freeze()()
+        self._model = self.configuration.new_model() if remembered or self.places else None
+        if self._model is not None and remembered:
+            stand_ins = np.ones((len(remembered["coords"]), self._model_dimension))
+            self._model.restore(remembered | {"coords": self._as_held(self._model, stand_ins)})
+
+    @property
+    def _model_dimension(self) -> int:
+        """Until the shape is known, the model gets one stand-in coordinate for each id."""
+        return self.settings.shape.dimension if self.settings.shape else 1
 
     # Time.
-
-    def _set_clocks(self, clocks: Clocks) -> None:
-        self._clocks = clocks
-        history = self._clock_history
-        is_long = len(history) > _CLOCK_HISTORY_LENGTH
-        if is_long and self._changed_at - history[-2][0] < _CLOCK_HISTORY_STEP_S:
-            history.pop()
-        history.append((self._changed_at, clocks))
-
-    def _clocks_at(self, watermark: float) -> Clocks:
-        """As they were at that record time: a renewal on another partition may be that late."""
-        history = self._clock_history
-        while len(history) > 1 and history[1][0] <= watermark:
-            del history[0]
-        return history[0][1] if history and history[0][0] <= watermark else {}
 
     def advance(self, present: Present) -> None:
         """Hide what has expired, and forget it once no event that is yet to come can need it."""
         self._present = present
         if (model := self._model) is None:
             return
-        suspended = present.no_renewals_before is not None
         expired_by: float | dict[int, float]
         if self.settings.clock == "wall":
             now = present.wall
             expired_by = present.expired_by
         else:
-            now = max((clock.now for clock in self._clocks.values()), default=-math.inf)
-            clocks = self._clocks if suspended else self._clocks_at(present.watermark)
+            now = self._clocks.now
+            clocks = self._clocks.current
+            if not present.is_suspended:
+                clocks = self._clocks.at(present.watermark)
             expired_by = {source: clock.now for source, clock in clocks.items()}
             expired_by[DIRECT] = max(expired_by.values(), default=-math.inf)
-        model.forget(present.watermark, expired_by, keep_departed=not suspended)
+        model.forget(present.watermark, expired_by, keep_departed=not present.is_suspended)
         if now >= model.next_expiry:
             self.is_answered = False
             if self.settings.clock == "wall":
@@ -308,7 +217,7 @@ class Stream:
 
     def move_event_clock(self, source: int, now: float) -> None:
         """As an event at that time would."""
-        self._set_clocks(self._clocks | {source: EventClock(now, now)})
+        self._clocks.set(self._clocks.current | {source: EventClock(now, now)}, self._changed_at)
 
     def next_due(self, memory_is_short: bool) -> float:
         """The wall time until which it has nothing new to answer, to forget or to give back."""
@@ -361,14 +270,23 @@ class Stream:
             self._used_at = self._present.wall
             as_of = model.now if self.has_had_points else as_of
         feed = self.feed
-        travelled = feed.travel.total
-        if steady := self.settings.mode == "full":
+        has_slots = self.settings.mode == "full"
+        travelled_before = feed.travel.total
+        if has_slots:
             feed.record(solution, self.settings, as_of or 0.0)
+        answer = Answer(
+            solution,
+            self.settings,
+            self.live_points,
+            as_of,
+            self.offsets,
+            epoch=feed.epoch if has_slots else None,
+            travel=feed.travel if has_slots else None,
+        )
         if model is not None and self.metrics is not None:
             seconds = time.perf_counter() - started
-            self.metrics.answered(model, solution, seconds, feed.travel.total - travelled)
-        slots = (feed.epoch, feed.travel) if steady else (None, None)
-        answer = Answer(solution, self.settings, self.live_points, as_of, self.offsets, *slots)
+            travelled = feed.travel.total - travelled_before
+            self.metrics.answered(model, solution, answer.bounds, seconds, travelled)
         self.publishable = feed.publishable(answer) if self.settings.publish else None
         self.is_answered = True
         return answer
@@ -401,7 +319,7 @@ class Stream:
 
     def bytes_needed(self, events: EventTable) -> int:
         """How much more memory it would take with these events."""
-        model = self._new_model() if self._model is None else self._model
+        model = self.configuration.new_model() if self._model is None else self._model
         objects = sum(name in events for name in ("payload", "group")) * len(events)
         arrays = model.bytes_needed(len(events), self.dimension_with(events))
         return arrays + events.object_bytes + _OBJECT_BYTES * objects
@@ -434,11 +352,11 @@ class Stream:
         """Quick. The result does the copying, on any thread."""
         snapshot = StreamSnapshot(
             settings=self.settings.model_dump(),
-            inferred=self._inferred,
+            inferred=list(self.configuration.inferred),
             has_had_points=self.has_had_points,
             events=self.events,
             generation=self.generation,
-            clocks=self._clocks,
+            clocks=self._clocks.current,
             slot_centers=self._slot_centers(),
             places=self.places,
         )
@@ -463,9 +381,9 @@ class Stream:
         stream = cls(name, StreamSettings.stored(snapshot.settings), snapshot.generation)
         stream.feed = Feed(snapshot.slot_centers)
         stream.feed.travel.check(stream.settings.dimension)
-        stream._inferred = [name for name in _INFERABLE if name in snapshot.inferred]
+        inferred = tuple(name for name in INFERABLE if name in snapshot.inferred)
+        stream.configuration = Configuration(stream.settings, snapshot.places, inferred)
         stream._centers_to_restore = snapshot.slot_centers
-        stream.places = snapshot.places
         stream.merge(snapshot)
         if snapshot.slot_centers is not None and isinstance(stream._model, PartitionedKCenter):
             stream._model.restore_positions(snapshot.slot_centers.positions)
@@ -478,28 +396,11 @@ class Stream:
         if self.has_had_points and not (self.settings.shape and (snapshot.arrays or self._model)):
             raise ValueError(f"{self.name} has had points, but has no shape or no arrays")
         if snapshot.arrays is not None:
-            dimension = self.settings.shape.dimension if self.settings.shape else 1
-            for key, array in snapshot.arrays.items():
-                if key.rpartition("/")[2] == "coords" and array.shape[1:] != (dimension,):
-                    raise ValueError(f"the saved points of {self.name} have another dimension")
+            if not snapshot.has_dimension(self._model_dimension):
+                raise ValueError(f"the saved points of {self.name} have another dimension")
             if self._model is None:
-                self._model = self._new_model()
+                self._model = self.configuration.new_model()
             self._model.restore(snapshot.arrays)
-            self._changed_at = float(snapshot.arrays.get("inserted_at", np.zeros(0)).max(initial=0))
-        self._set_clocks(self._clocks | snapshot.clocks)
+            self._changed_at = snapshot.last_insert
+        self._clocks.set(self._clocks.current | snapshot.clocks, self._changed_at)
         self.is_answered = False
-
-
-def _with_default_ids(ids: AnyArray, events: EventTable) -> AnyArray:
-    """An insert without an id is named by where it was written."""
-    if ids.dtype != object or all(ids.tolist()):
-        return ids
-    unnamed = np.flatnonzero(is_none(ids))
-    places = (events[name][unnamed].tolist() for name in ("source", "offset", "row"))
-    ids = ids.copy()
-    ids[unnamed] = [
-        f"@{'http' if source == DIRECT else source - 1}:{offset}"
-        + f":{row}" * (row != WHOLE_RECORD)
-        for source, offset, row in zip(*places, strict=True)
-    ]
-    return ids

@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -19,14 +19,16 @@ from kcenter_service.events.schema import BOUND_STREAM, TOO_MANY_STREAMS, Fault,
 from kcenter_service.events.table import EventTable
 from kcenter_service.events.validate import announced_expiries
 from kcenter_service.metrics import Metrics
+from kcenter_service.streams.clock import Present
 from kcenter_service.streams.cursor import Arrivals, Cursor, Step
 from kcenter_service.streams.memory import Account, Memory
+from kcenter_service.streams.outcomes import REJECTED, WriteResult, tally
 from kcenter_service.streams.rejections import RejectedEvents, Rejection, Rejections
-from kcenter_service.streams.stream import OUTCOMES, REJECTED, Present, Stream
+from kcenter_service.streams.stream import Stream
 
+# Among this many streams, one with this few points rests after each use.
 _MANY_STREAMS = 250
 _TINY_POINTS = 16
-_NO_EVENTS = np.empty(0, np.uint8)
 
 Result = TypeVar("Result")
 
@@ -37,18 +39,6 @@ class Context(NamedTuple):
     wall: Callable[[], float]
     memory: Memory
     metrics: Metrics
-
-
-class WriteResult(NamedTuple):
-    """What became of one stream's share of a record that a request wrote."""
-
-    request: str
-    offset: int
-    stream: str
-    outcomes: dict[str, int]
-    fault: str | None = None  # why a change of settings was refused
-    by_event: Codes = _NO_EVENTS  # each outcome, as an index into `OUTCOMES`
-    event_faults: Mapping[int, str] = {}  # by index into those
 
 
 Outbox = deque[WriteResult | RejectedEvents]
@@ -108,7 +98,7 @@ class StreamSet(ABC):
         return Present(self._context.wall(), cursor.watermark(topic), cursor.offsets(topic))
 
     def _take_stock(self, stream: Stream) -> None:
-        """After any work on a stream: what it holds, and when it next needs attention."""
+        """After any work on a stream, note its memory and when it next needs attention."""
         if len(self.streams) > _MANY_STREAMS and (stream.live_points or 0) <= _TINY_POINTS:
             stream.rest()  # at once, or a burst of them would leave the process large
         self._account.count(stream.name, stream.nbytes)
@@ -194,7 +184,7 @@ class StreamSet(ABC):
             case Delete():
                 self._drop(name)
                 self.rejections.drop(name)
-                self._report(WriteResult(action.request, step.after.offset, name, {"deleted": 1}))
+                self._report(WriteResult(action.request, step.after.offset, name))
             case Setup():
                 self._bind(name, action, step)
         self.changes += 1
@@ -230,12 +220,21 @@ class StreamSet(ABC):
             rejected = RejectedEvents.of(name, arrivals.topic, events, faults)
             self.rejections.add(name, list(rejected.listed.values()))
             self._report(rejected)
-        for offset, request in arrivals.requests.items():
+        self._report_to_requests(name, arrivals.requests, events, outcomes, faults)
+
+    def _report_to_requests(
+        self,
+        name: str,
+        requests: dict[int, str],
+        events: EventTable,
+        outcomes: Codes,
+        faults: Faults,
+    ) -> None:
+        """Tell each HTTP request what became of the events in its own record."""
+        for offset, request in requests.items():
             start, stop = events["log_offset"].searchsorted([offset, offset + 1]).tolist()
             own_faults = {i - start: str(faults[i]) for i in faults if start <= i < stop}
-            own_outcomes = outcomes[start:stop]
-            counts = tally(own_outcomes)
-            self._report(WriteResult(request, offset, name, counts, None, own_outcomes, own_faults))
+            self._report(WriteResult(request, offset, name, outcomes[start:stop], own_faults))
 
     def _sketch_allowance(self, stream: Stream, arrivals: Arrivals) -> Callable[[int], bool]:
         """A sketch cannot foresee all that it will need, so it asks as it grows."""
@@ -298,8 +297,9 @@ class StreamSet(ABC):
             fault = _explained(error)
             if not change.request:  # nobody is waiting to hear of it
                 self._list_refusal(name, step, fault, change.settings)
-        outcome = "created" if old is None else "configured"
-        self._report(WriteResult(change.request, step.after.offset, name, {outcome: 1}, fault))
+        self._report(
+            WriteResult(change.request, step.after.offset, name, created=old is None, refusal=fault)
+        )
 
     def _list_refusal(self, name: str, step: Step, reason: str, settings: dict[str, Any]) -> None:
         place = step.after.partition, step.after.offset - 1, None, step.after.time
@@ -359,8 +359,3 @@ def _place_bound(stream: Stream, change: Configure, setup: Setup) -> None:
 
 def _explained(error: ValidationError | Conflict) -> str:
     return explain(error) if isinstance(error, ValidationError) else str(error)
-
-
-def tally(outcomes: Codes) -> dict[str, int]:
-    counts = zip(OUTCOMES, np.bincount(outcomes).tolist(), strict=False)
-    return {outcome: count for outcome, count in counts if count}

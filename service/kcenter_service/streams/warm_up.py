@@ -13,7 +13,8 @@ from kcenter_service.config.stream import StreamSettings
 from kcenter_service.events.places import PlaceList, StreamPlaces
 from kcenter_service.events.schema import Event
 from kcenter_service.events.table import EventTable
-from kcenter_service.streams.stream import Present, Stream
+from kcenter_service.streams.clock import Present
+from kcenter_service.streams.stream import Stream
 
 logger = logging.getLogger(__name__)
 
