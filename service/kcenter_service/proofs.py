@@ -105,7 +105,7 @@ class Proofs:
         model = stream.model
         if not isinstance(model, PartitionedKCenter) or not self._memory.has_room(stream.nbytes, 0):
             return None, None
-        state = stream.feed.epoch, stream.events, len(model), stream.times_configured
+        state = stream.feed.epoch, stream.event_count, len(model), stream.times_configured
         is_proved = state == watched.proved_state and not watched.wants_longer
         return None if is_proved else model.snapshot(), state
 

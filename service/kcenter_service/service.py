@@ -93,7 +93,8 @@ class Service:
         if not self._ownership.check_assigned().issuperset(numbers):
             raise NotReady("it does not have these partitions; if this lasts, check `advertise`")
 
-    def _partition_now(self, name: str, allow_halted: bool = False) -> Partition:
+    def _ready_partition(self, name: str, allow_halted: bool = False) -> Partition:
+        """The partition that holds a stream. Raises `NotReady` unless it can answer now."""
         partition = self._ownership.partition(self._ownership.partition_of(name))
         topic = partition.cursor.setup.topic_of(name)
         if not (halted := partition.cursor.halted(topic, self.wall())):
@@ -102,11 +103,11 @@ class Service:
             raise NotReady(halted)
         return partition
 
-    async def _partition_of(self, name: str) -> Partition:
+    async def _wait_for_partition(self, name: str) -> Partition:
         """For what can be done even while the stream's input is halted."""
 
         async def attempt() -> Partition:
-            return self._partition_now(name, allow_halted=True)
+            return self._ready_partition(name, allow_halted=True)
 
         return await retry_until_ready(attempt)
 
@@ -116,7 +117,7 @@ class Service:
         """The question runs on the stream's thread, with the stream whole and at the present."""
 
         async def attempt() -> Result:
-            partition = self._partition_now(name)
+            partition = self._ready_partition(name)
             partition.check_current(name)
             return await self._pipeline.on_stream(
                 partition, name, lambda it: it.ask(name, question)
@@ -130,7 +131,7 @@ class Service:
 
         def ingesting() -> bool:
             with contextlib.suppress(NotReady):
-                self._partition_now(name).check_current(name)
+                self._ready_partition(name).check_current(name)
                 return bool(self._pipeline.applying)
             return False
 
@@ -163,17 +164,18 @@ class Service:
 
     async def describe(self, name: str) -> StreamInfo:
         """It does not wait for a stream that is busy or suspended."""
-        partition = await self._partition_of(name)
+        partition = await self._wait_for_partition(name)
         return await self._pipeline.on_writer(_info_of, partition, name)
 
     async def places(self, name: str) -> StreamPlaces:
-        """Nor does this."""
+        """It does not wait for a stream that is busy or suspended."""
         await self.describe(name)  # which raises if there is no such stream
-        stream = (await self._partition_of(name)).find(name)
+        partition = await self._wait_for_partition(name)
+        stream = await self._pipeline.on_writer(partition.find, name)
         return {} if stream is None else stream.places
 
     async def rejections(self, name: str) -> list[Rejection]:
-        partition = await self._partition_of(name)
+        partition = await self._wait_for_partition(name)
         if not (rejections := await self._pipeline.on_writer(partition.rejections.of, name)):
             await self.describe(name)  # which raises if there is no such stream
         return rejections
@@ -183,23 +185,23 @@ class Service:
     async def configure(self, name: str, update: dict[str, Any], reset: bool = False) -> bool:
         """True if the stream is new."""
         with self._recent.writing():
-            partition = await self._partition_of(name)
+            partition = await self._wait_for_partition(name)
             return await self._writes.configure(partition, name, update, reset)
 
     async def place(self, name: str, places: PlaceChanges) -> bool:
         """True if the stream is new."""
         with self._recent.writing():
-            return await self._writes.place(await self._partition_of(name), name, places)
+            return await self._writes.place(await self._wait_for_partition(name), name, places)
 
     async def delete(self, name: str) -> None:
         with self._recent.writing():
-            await self._writes.delete(await self._partition_of(name), name)
+            await self._writes.delete(await self._wait_for_partition(name), name)
 
     async def _events_topic_ends(self) -> dict[int, int]:
         router = self._routers.get(self._ownership.setup.topic or "")
         return {} if router is None else await router.input.survey()
 
-    async def publish(self, events: EventTable) -> Counter[str]:
+    async def write(self, events: EventTable) -> Counter[str]:
         """Write all the events or, if one is bad, none. Returns how many had each outcome."""
         bad_names = [code for code, name in enumerate(events.streams) if not is_stream_name(name)]
         if bad_names and events:
@@ -231,7 +233,7 @@ class Service:
         """Returns the bytes that each stream will need for them."""
 
         async def check(name: str, own: EventTable) -> tuple[str, int]:
-            partition = await self._partition_of(name)
+            partition = await self._wait_for_partition(name)
             return name, await self._writes.check(partition, name, own)
 
         return dict(await _earliest_bad_event([check(*share) for share in events.by_stream()]))

@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import psutil
@@ -347,6 +347,26 @@ def test_a_large_first_batch_does_not_get_past_max_streams(monkeypatch):
     bench.append(replace(bench.setup, revision=2, max_streams=1))
     bench.feed(event(1, 1), event(1, 1, stream="second"))
     assert [stream.name for stream in bench.partition.all_streams] == ["default"]
+
+
+def test_another_thread_finds_a_stream_while_it_is_taken_back(monkeypatch):
+    bench = Bench()
+    bench.feed(event(1))
+    home = bench.partition
+    stream = home.find("default")
+    home.detach("default", home.cursor)
+    add = home.add
+    with ThreadPoolExecutor(1) as pool:
+        lookups = []
+
+        def add_after_a_lookup(stream):
+            lookups.append(pool.submit(home.find, "default"))
+            wait(lookups, timeout=0.2)
+            add(stream)
+
+        monkeypatch.setattr(home, "add", add_after_a_lookup)
+        home.tend_detached()
+        assert [lookup.result() for lookup in lookups] == [stream]
 
 
 def test_queries_to_a_detached_stream_do_not_start_a_thread_each(tmp_path, monkeypatch):

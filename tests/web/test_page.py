@@ -302,3 +302,33 @@ def test_each_kind_of_finished_job_shows_its_result(tab, tmp_path):
             row = f"{center['id']}45.0000°N, {center['coords'][0]:.4f}°E{center['size']} points"
             tab.sees("#jobs .result li", row)
         tab.page.close()
+
+
+def test_a_new_result_opens_after_the_one_that_was_being_read_is_deleted(tab, tmp_path):
+    with running_service(data_dir=tmp_path) as service:
+
+        def finished_job(count):
+            job = service.submit(kind="solve", k=count, points=[[x] for x in range(9)])
+            service.ended(job)
+            return job
+
+        first = finished_job(1)
+        finished_job(2)
+        tab.open(service.url)
+        tab.until(lambda: tab.page.locator("#jobs .result li").count() == 2)
+        tab.page.click(f"#jobs .choice:has-text('{first.rpartition('/')[2]}')")
+        tab.until(lambda: tab.page.locator("#jobs .result li").count() == 1)
+        service.delete(first).raise_for_status()
+        finished_job(3)
+        tab.until(lambda: tab.page.locator("#jobs .result li").count() == 3)
+        tab.page.close()
+
+
+def test_a_feed_that_fails_alone_is_reported_until_it_works(tab, service):
+    tab.expected_failures = ["502"]
+    service.publish("proxied", point("a"))
+    tab.page.route("**/changes", lambda route: route.fulfill(status=502, body="Bad gateway"))
+    tab.open(service.url, "proxied")
+    tab.sees("#changes-trouble", "Changes are not arriving: the service answered 502")
+    tab.page.unroute("**/changes")
+    tab.until(lambda: tab.page.locator("#changes-trouble").is_hidden())

@@ -20,9 +20,7 @@ _SCALES = {"haversine": (1e-3, "km"), "cosine": (1.0, "radians")}
 
 def _draw_radii(axes: Axes, times: Any, answers: list[Answer], metric: str) -> None:
     scale, unit = _SCALES.get(metric, (1.0, f"{metric} distance"))
-    radii, bounds = (
-        scale * np.array([(a.solution.radius, a.solution.lower_bound) for a in answers]).T
-    )
+    bounds, radii = scale * np.array([answer.bounds for answer in answers]).T
     among = AMONG[answers[-1].settings.placement]
     axes.plot(times, radii, ".-", label="radius", linewidth=1, markersize=2)
     axes.plot(times, bounds, ".-", label="lower bound", linewidth=1, markersize=2)

@@ -81,7 +81,7 @@ async def _publish_the_rest(
     first: BadEvent | None = None
     while len(kept):
         try:
-            return await service.publish(events.take(kept)), len(kept)
+            return await service.write(events.take(kept)), len(kept)
         except BadEvent as error:
             located = BadEvent(int(kept[error.row]), error.field, error.reason)
             if isinstance(error, RejectedEvents):
@@ -135,7 +135,7 @@ async def post_points(name: StreamName, request: Request, service: TheService) -
             if skipping := columns.skip_bad_rows or columns.skip_rejected:
                 outcomes, count = await _publish_the_rest(service, events, columns.skip_rejected)
             else:
-                outcomes, count = await service.publish(events), len(events)
+                outcomes, count = await service.write(events), len(events)
         except BadEvent as error:
             if is_file:
                 raise BadEvent(int(rows[error.row]), error.field, error.reason) from None
@@ -170,6 +170,6 @@ async def get_point(
 @router.delete(f"/{ID_IN_PATH}", status_code=204)
 async def delete_point(name: StreamName, id: str, service: TheService) -> None:
     await service.ask(name, lambda stream: stream.full_model("remove one"))
-    outcomes = await service.publish(EventTable.from_events([Event(op="delete", id=id)], name))
+    outcomes = await service.write(EventTable.from_events([Event(op="delete", id=id)], name))
     if not outcomes["deleted"]:
         raise _no_point(name, id)

@@ -38,8 +38,8 @@ class Moved(Exception):
     """The stream was detached or taken back before its turn came."""
 
 
-class _Follower:
-    """The event loop's side of a detached stream."""
+class _Driver:
+    """How the event loop takes turns at a detached stream, and wakes the task that drives it."""
 
     def __init__(self) -> None:
         self.turn = asyncio.Lock()  # so that those who wait for the stream take no thread each
@@ -59,7 +59,7 @@ class Pipeline:
         self._store = store
         self._writer = ThreadPoolExecutor(1, "kcenter-writer")
         self._no_thread_limit = anyio.CapacityLimiter(math.inf)
-        self._followers: dict[DetachedStream, _Follower] = {}
+        self._drivers: dict[DetachedStream, _Driver] = {}
         self._awaited: dict[str, WriteResults] = {}
 
     async def run(self) -> None:
@@ -120,9 +120,9 @@ class Pipeline:
             elif news.request in self._awaited:
                 self._awaited[news.request][news.offset, news.stream] = news
         for detached in list(partition.detached.values()):
-            follower = self._follower_of(partition, detached)
+            driver = self._driver_of(partition, detached)
             if detached.has_early_settings or (detached.has_work and not detached.blocked):
-                follower.woken.set()
+                driver.woken.set()
         self.progress.send()
 
     def note_copied(self) -> None:
@@ -171,7 +171,7 @@ class Pipeline:
                     raise Moved
                 return job(detached)
 
-        async with self._follower_of(partition, detached).turn:
+        async with self._driver_of(partition, detached).turn:
             # Unlike an executor's threads, anyio's do not keep the process from ending.
             done = asyncio.create_task(
                 anyio.to_thread.run_sync(
@@ -189,14 +189,15 @@ class Pipeline:
 
     # Detached streams.
 
-    def _follower_of(self, partition: Partition, detached: DetachedStream) -> _Follower:
-        if detached not in self._followers:
-            self._followers[detached] = _Follower()
-            self._tasks.create_task(self._follow(partition, detached))
-        return self._followers[detached]
+    def _driver_of(self, partition: Partition, detached: DetachedStream) -> _Driver:
+        if detached not in self._drivers:
+            self._drivers[detached] = _Driver()
+            self._tasks.create_task(self._drive(partition, detached))
+        return self._drivers[detached]
 
-    async def _follow(self, partition: Partition, detached: DetachedStream) -> None:
-        woken = self._followers[detached].woken
+    async def _drive(self, partition: Partition, detached: DetachedStream) -> None:
+        """Until the stream is taken back: restore it if it failed, else refresh it or catch up."""
+        woken = self._drivers[detached].woken
         pauses = growing_pauses()
         refreshed_at = 0.0
         while not detached.closed:
@@ -221,7 +222,7 @@ class Pipeline:
             if pause:
                 await wait_for_event(woken, pause)
             await self.rejected.wait_for_room()
-        del self._followers[detached]
+        del self._drivers[detached]
 
     async def _catch_up(self, partition: Partition, detached: DetachedStream) -> None:
         batch = None
@@ -244,7 +245,7 @@ class Pipeline:
                     detached.go_back(*saved or (first, None))
                     detached.empty_inbox(partition.cursor)
 
-        async with self._followers[detached].turn:
+        async with self._drivers[detached].turn:
             await self.on_writer(go_back)
 
 

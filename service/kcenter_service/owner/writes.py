@@ -182,7 +182,7 @@ class Writes:
         change = Configure(name, update)
         stream = partition.find(name) or partition.new_stream(name)
         try:
-            stream.configuration.updated(update, {}, stream.has_had_points and not reset)
+            stream.configuration.updated(update, {}, has_points=stream.has_had_points and not reset)
         except Conflict:
             if not stream.has_had_points:
                 raise
@@ -203,7 +203,7 @@ class Writes:
         stream = partition.find(name) or partition.new_stream(name)
         if stream.generation is None:
             self._check_writable(partition, name)
-        configuration = stream.configuration.updated({}, places, stream.has_had_points)
+        configuration = stream.configuration.updated({}, places, has_points=stream.has_had_points)
         check_in_bounds(configuration.settings, places)
         change = Configure(name, {}, places=dict(places))
         size = encode(change, partition.number).size
@@ -245,7 +245,7 @@ def _events_if_empty(stream: Stream) -> int | None:
     """How many events the stream has had, if it has no live point."""
     if stream.live_points or (stream.live_points is None and len(stream.answer().solution.ids)):
         return None
-    return stream.events
+    return stream.event_count
 
 
 def _records_of(

@@ -36,6 +36,7 @@ GROUP_PROTOCOL = "kcenter-router"
 
 _COMMIT_INTERVAL_S = 1
 _PROGRESS_INTERVAL_S = 0.25  # for log partitions that get no events
+_FEW_PROGRESS_RECORDS = 100  # with more, that interval grows
 _APPEND_INTERVAL_S = 0.025  # at least, since each append has a fixed cost
 _QUIET_START_S = 15
 # In a backlog, the router gathers this many events, and more for each stream, before it appends.
@@ -178,9 +179,13 @@ class Router:
         routes.sort(key=lambda route: -route.waiting_events)
         if not routes or self._setup is None:
             return
-        interval = _PROGRESS_INTERVAL_S * max(1, len(routes) * self._setup.partitions / 100)
-        idle = not routes[0].waiting_events and len(routes) * self._setup.partitions <= 100
-        if to_all := idle or time.monotonic() - self._told_all_at > interval:
+        # Telling every log partition of the progress takes a record for each route and partition.
+        records = len(routes) * self._setup.partitions
+        interval = _PROGRESS_INTERVAL_S * max(1, records / _FEW_PROGRESS_RECORDS)
+        is_due = time.monotonic() - self._told_all_at > interval
+        has_spare_time = not routes[0].waiting_events and records <= _FEW_PROGRESS_RECORDS
+        to_all = is_due or has_spare_time
+        if to_all:
             self._told_all_at = time.monotonic()
         await self._send(routes, to_all)
 

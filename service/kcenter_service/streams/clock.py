@@ -16,7 +16,7 @@ class Present(NamedTuple):
     wall: float
     watermark: float  # no event that is yet to come was written before this
     offsets: dict[int, int]
-    # For a suspended stream: none of its waiting renewals was written before this.
+    # Only for a suspended stream: none of its waiting renewals was written before this.
     no_renewals_before: float | None = None
 
     @property
@@ -55,8 +55,8 @@ class EventClocks:
             history.pop()
         history.append((record_time, clocks))
 
-    def at(self, watermark: float) -> Clocks:
-        """The clocks as they were at that record time. Earlier history is dropped."""
+    def forget_before(self, watermark: float) -> Clocks:
+        """Drop the history before that record time, and return the clocks as they were then."""
         history = self._history
         while len(history) > 1 and history[1][0] <= watermark:
             del history[0]

@@ -24,22 +24,21 @@ class Configuration(NamedTuple):
 
     settings: StreamSettings
     places: StreamPlaces
-    # The settings that the user left open. The first points or places decide them.
-    inferred: tuple[str, ...] = ()
+    inferred: tuple[str, ...] = ()  # which of `INFERABLE` the user did not give
 
     def updated(
-        self, update: dict[str, Any], changes: PlaceChanges, has_points: bool = False
+        self, update: dict[str, Any], changes: PlaceChanges, *, has_points: bool = False
     ) -> "Configuration":
         """The configuration after a change. Raises if the change is not allowed."""
         places = changed(self.places, changes)
         settings = self._settings_after(update, places, has_points)
-        inferred = tuple(name for name in self._open_settings if update.get(name) is None)
-        return Configuration(settings, places, inferred)
+        not_given = {*self.inferred, *self._unset}
+        inferred = (name for name in INFERABLE if name in not_given and update.get(name) is None)
+        return Configuration(settings, places, tuple(inferred))
 
     @property
-    def _open_settings(self) -> list[str]:
-        unset = [name for name in INFERABLE if getattr(self.settings, name) is None]
-        return [name for name in INFERABLE if name in self.inferred or name in unset]
+    def _unset(self) -> tuple[str, ...]:
+        return tuple(name for name in INFERABLE if getattr(self.settings, name) is None)
 
     def _settings_after(
         self, update: dict[str, Any], places: StreamPlaces, has_points: bool
@@ -54,14 +53,14 @@ class Configuration(NamedTuple):
                     "add ?reset=true to empty it first, or use another name"
                 )
         elif all(each.degrees for each in places.values()):
-            # Forget what was inferred. The places or the next points decide it again.
+            # Forget what was inferred, so that the next points, or places in degrees, decide it
+            # again. Places with bare coordinates could not tell the metric, so they keep it.
             update = dict.fromkeys(self.inferred) | update
         return _shaped_by(old.updated(update), places)
 
     def with_first_points(self, settings: StreamSettings) -> "Configuration":
         """`settings` has the metric and dimension that those points decided."""
-        inferred = tuple(name for name in INFERABLE if getattr(self.settings, name) is None)
-        return Configuration(settings, self.places, inferred)
+        return Configuration(settings, self.places, inferred=self._unset)
 
     # The library's model.
 
@@ -131,7 +130,8 @@ def _shaped_by(settings: StreamSettings, places: StreamPlaces) -> StreamSettings
                 f"the {NOUNS[kind]} have {each.dimension} coordinates, "
                 f"but the stream has {settings.dimension}"
             )
-        for rows, rule in position_faults(settings.metric, each.coords):
+        if fault := next(iter(position_faults(settings.metric, each.coords)), None):
+            rows, rule = fault
             raise Conflict(f"among the {NOUNS[kind]} is {each.ids[rows.argmax()]!r}, but {rule}")
     return settings
 
@@ -142,7 +142,8 @@ def check_in_bounds(settings: StreamSettings, given: PlaceChanges) -> None:
         if each is None or settings.bounds is None:
             continue
         if are_outside(settings.bounds, settings.metric, each.coords).all():
-            hint = "; are longitude and latitude swapped?" * (settings.metric == "haversine")
+            is_map = settings.metric == "haversine"
+            hint = "; are longitude and latitude swapped?" if is_map else ""
             raise Conflict(
                 f"all the {NOUNS[kind]} lie outside the stream's bounds, such as "
                 f"{each.ids[0]!r} at {each.coords[0].tolist()}{hint}"

@@ -5,6 +5,10 @@ and the cursor keeps a mark for how far it has that partition. What lies before 
 repeat, and is dropped. A record that starts beyond the mark has overtaken one that failed, so it is
 dropped too, and will come again. That needs no transaction, and a frozen router that wakes does no
 harm.
+
+Three counters tell old records from current ones. The setup's *revision* rises when a replica
+starts with other settings. An input's *generation* changes with its bindings. A position's *epoch*
+rises when an operator accepts lost records; it has nothing to do with an answer's epoch.
 """
 
 import logging
@@ -170,38 +174,45 @@ class Cursor(msgspec.Struct):
         for number in range(len(marks), max(routed.partition_count, routed.partition + 1)):
             marks.setdefault(number, Mark())
         mark = marks[routed.partition]
-        may_jump = routed.start.epoch > mark.position.epoch or mark.log_offset < self.waived_before
-        if routed.start > mark.position and not may_jump:
+        if self._leaves_gap(routed, mark):
             marks[routed.partition] = replace(mark, gap_since=mark.gap_since or self.time)
             return None
-        if routed.stop < mark.position:
+        if routed.stop < mark.position:  # all of it is a repeat
             return None
         watermark = self.watermark(routed.topic)
         progress = min(max(mark.progress, routed.progress), self.time)
         marks[routed.partition] = Mark(routed.stop, routed.last_record, progress, self.offset - 1)
         if (events := routed.events) is not None:
-            events = self._not_dropped(_past(mark.position, routed.start, events), routed)
+            events = _without_repeats(events, routed.start, mark.position)
+            events = self._since_emptied(events, routed)
             events["source"] = source_of(routed.partition)
             # No record was written after it was routed, whatever its producer's clock said.
-            events["written_at"] = np.minimum(events["record_time"], routed.routed_at).clip(
-                watermark
-            )
+            written_at = np.minimum(events["record_time"], routed.routed_at)
+            events["written_at"] = written_at.clip(min=watermark)
         if self.count_from and routed.topic == self.setup.topic:
-            self._forget_passed_drops()
+            self._prune_count_from()
         return events
 
-    def _not_dropped(self, events: EventTable, routed: Routed) -> EventTable:
+    def _leaves_gap(self, routed: Routed, mark: Mark) -> bool:
+        """Whether it starts beyond the mark, and no operator has accepted that loss."""
+        input_loss_accepted = routed.start.epoch > mark.position.epoch
+        log_loss_accepted = mark.log_offset < self.waived_before
+        return routed.start > mark.position and not (input_loss_accepted or log_loss_accepted)
+
+    def _since_emptied(self, events: EventTable, routed: Routed) -> EventTable:
+        """Without those that were written before their stream was reset or deleted."""
         if not self.count_from or routed.topic != self.setup.topic:
             return events
-        firsts = [self.count_from.get(name, {}).get(routed.partition, 0) for name in events.streams]
-        return events.take(events["offset"] >= np.array(firsts)[events["stream"]])
+        starts = [self.count_from.get(name, {}).get(routed.partition, 0) for name in events.streams]
+        return events.take(events["offset"] >= np.array(starts)[events["stream"]])
 
-    def _forget_passed_drops(self) -> None:
+    def _prune_count_from(self) -> None:
+        """An entry is no longer needed once the marks have passed it."""
         reached = self.offsets(self.setup.topic)
         self.count_from = {
-            name: firsts
-            for name, firsts in self.count_from.items()
-            if any(reached.get(number, 0) < first for number, first in firsts.items())
+            name: starts
+            for name, starts in self.count_from.items()
+            if any(reached.get(number, 0) < start for number, start in starts.items())
         }
 
     def _take_written(self, written: Written) -> EventTable | None:
@@ -243,9 +254,10 @@ class Cursor(msgspec.Struct):
         """False for another partition's stream: a producer that cannot know writes to them all."""
         if partition_of(change.stream, self.setup.partitions) != self.partition:
             return False
-        if firsts := change.before if isinstance(change, Delete) else change.reset_before:
-            self.count_from[change.stream] = firsts
-            self._forget_passed_drops()
+        starts = change.before if isinstance(change, Delete) else change.reset_before
+        if starts:
+            self.count_from[change.stream] = starts
+            self._prune_count_from()
         return True
 
 
@@ -263,11 +275,17 @@ def _run_of(item: tuple[Record, LogRecord]) -> object:
     record, content = item
     if isinstance(content, Routed):
         return content.topic
-    return Written if isinstance(content, Written) else record.offset
+    if isinstance(content, Written):
+        return Written
+    return record.offset  # which no other record has, so this is a step of its own
 
 
-def _past(mark: Position, start: Position, events: EventTable) -> EventTable:
-    """Of a routed record's events, which begin at `start`, those from the mark on."""
+def _without_repeats(events: EventTable, start: Position, mark: Position) -> EventTable:
+    """Of a routed record's events, which begin at `start`, those from the mark on.
+
+    If it covers offsets 80 to 99 and the mark is at row 3 of offset 90, that leaves out the events
+    of offsets 80 to 89, and the first three of offset 90.
+    """
     if start >= mark:
         return events
     earlier_records = int(events["offset"].searchsorted(mark.offset))

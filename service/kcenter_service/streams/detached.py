@@ -39,8 +39,13 @@ class _Inbox:
 class DetachedStream(StreamSet):
     """One stream with a place of its own in the log. Whoever works on it holds `lock`.
 
-    It is *suspended*, and does not answer, from when it lacks memory or meets a fault until it has
-    caught up again.
+    It is in one of these states:
+
+    - Running: it applies its steps and answers.
+    - Suspended (`suspension`): it does not answer, from when it lacks memory or meets a fault until
+      it has caught up again. Meanwhile it may be `blocked`, so that its next step is only retried
+      now and then, or `failed`, so that it must first go back to a checkpoint.
+    - `closed`: it was deleted or handed over, or the writer thread has taken it back.
     """
 
     def __init__(
@@ -50,8 +55,8 @@ class DetachedStream(StreamSet):
         self.name = name
         self.lock = threading.Lock()
         self.suspension: str | None = None  # the cause
-        self.blocked = False  # its next step could not be applied
-        self.failed = False  # its state cannot be trusted, so it must go back to a checkpoint
+        self.blocked = False
+        self.failed = False
         self.closed = False
         self.last_renewal = -1  # the log's offset after the last renewal that was handed to it
         # The end offsets of settings that were applied during a suspension. Replay skips them.

@@ -156,7 +156,7 @@ def _changed_slots(old: Solution, new: Solution, k: int, now: float) -> list[_Sl
 def _why_vacant(old: Solution, old_row: int, new: Solution, k: int, now: float) -> str:
     if old.expires_at[old_row] <= now:
         return "expired"
-    if old.slots[old_row] >= k:
+    if old.slots[old_row] >= k:  # so k was lowered
         return "closed"
     return "site_closed" if old.placement == new.placement == "sites" else "removed"
 

@@ -5,6 +5,7 @@ would hold up the others is detached: when its work may be long, when it cannot 
 that it needs, and when it meets a fault. It comes back once that is over.
 """
 
+import threading
 import time
 from collections import deque
 from collections.abc import Iterable
@@ -27,6 +28,12 @@ from kcenter_service.streams.stream_set import Context, StreamSet
 
 LONG_WORK = 4e7  # as `_work_ahead` counts it: about a tenth of a second
 _SLICE_S = 0.02
+# Rough weights for `_work_ahead`, in comparisons of one coordinate.
+_LEAST_COORDINATES = 4  # a distance in fewer dimensions costs no less
+_BOOKKEEPING_PER_POINT = 100
+_PER_CENTER_AND_OUTLIER = 0.01
+_SKETCH_LEVELS_PER_EPSILON = 3
+_SKETCH_POINTS = 1024  # a sketch's own points count as at most this many
 
 
 class Partition(StreamSet):
@@ -36,6 +43,7 @@ class Partition(StreamSet):
         super().__init__(cursor, context, Rejections(), deque())
         self.number = cursor.partition
         self.detached: dict[str, DetachedStream] = {}
+        self._moving = threading.Lock()  # held while a stream is detached or taken back
         self.watch = LogWatch()
         self.unreadable: str | None = None  # why it cannot apply the next record
         # Where the log and its inputs ended at the takeover. No stream answers from before that.
@@ -102,7 +110,8 @@ class Partition(StreamSet):
         return wanted
 
     def find(self, name: str) -> Stream | None:
-        return (self.detached.get(name) or self).streams.get(name)
+        with self._moving:
+            return (self.detached.get(name) or self).streams.get(name)
 
     @property
     def stream_count(self) -> int:
@@ -125,20 +134,22 @@ class Partition(StreamSet):
         return chain(self.streams, self.detached)
 
     def _dispatch(self, name: str, step: Step) -> None:
+        """Apply a step here if that is quick and safe, or else hand it to the detached stream."""
         if _ends(self.find(name), step):  # which must not wait behind a backlog
             self._change(name, step)
-            return
-        if name not in self.detached and self._may_take_long(name, step):
-            self.detach(name, step.before)
-        if name not in self.detached:
+        elif name in self.detached:
+            self.detached[name].receive(step)
+        elif self._may_take_long(name, step):
+            self.detach(name, step.before).receive(step)
+        else:
             try:
                 self._change(name, step)
-                return
             except NoRoom:
-                self.detach(name, step.before)
+                self.detach(name, step.before).receive(step)
             except Exception:
-                self.detach(name, step.before).fail()
-        self.detached[name].receive(step)
+                detached = self.detach(name, step.before)
+                detached.fail()
+                detached.receive(step)
 
     def _may_take_long(self, name: str, step: Step) -> bool:
         stream = self.streams.get(name)
@@ -158,8 +169,9 @@ class Partition(StreamSet):
         detached = DetachedStream(name, cursor, self._context, self.rejections, self.outbox)
         if (stream := self.streams.get(name)) is not None:
             detached.add(stream)
-        self.detached[name] = detached
-        self.take_out(name)
+        with self._moving:
+            self.detached[name] = detached
+            self.take_out(name)
         return detached
 
     def detach_large_streams(self) -> None:
@@ -174,12 +186,19 @@ class Partition(StreamSet):
             stream = detached.find(name)
             small = stream is None or _work_ahead(stream) < LONG_WORK / 2
             if small and detached.lock.acquire(blocking=False):
-                if not detached.has_work:
-                    if (stream := detached.take_out(name)) is not None:
-                        self.add(stream)
-                    self.changes += detached.changes
-                    self.detached.pop(name).close()
-                detached.lock.release()
+                try:
+                    if not detached.has_work:
+                        self._take_back(detached)
+                finally:
+                    detached.lock.release()
+
+    def _take_back(self, detached: DetachedStream) -> None:
+        with self._moving:
+            if (stream := detached.take_out(detached.name)) is not None:
+                self.add(stream)
+            del self.detached[detached.name]
+        self.changes += detached.changes
+        detached.close()
 
     def _drop(self, name: str) -> None:
         super()._drop(name)
@@ -213,15 +232,17 @@ def _work_ahead(
     own = stream.settings
     place_count = sum(each.count for each in changed(stream.places, places or {}).values())
     centers = own.k + own.outliers + place_count
-    for name in ("k", "outliers"):
+    for name in ("k", "outliers"):  # a change works with both the old centres and the new
         if settings and isinstance(new := settings.get(name), int):
             centers += new
-    per_point = centers * max(4, stream.dimension_with(events))
+    per_point = centers * max(_LEAST_COORDINATES, stream.dimension_with(events))
     points = 0 if events is None else len(events)
     if own.mode == "compact":
-        return min(stream.events + points, points + 1024) * per_point * 3 / own.epsilon
+        points += min(stream.event_count, _SKETCH_POINTS)
+        return points * per_point * _SKETCH_LEVELS_PER_EPSILON / own.epsilon
     points += (stream.live_points or 0) + (own.k if place_count else 0)
-    return points * (per_point + own.k * own.outliers / 100 + 100)
+    for_outliers = _PER_CENTER_AND_OUTLIER * own.k * own.outliers
+    return points * (per_point + for_outliers + _BOOKKEEPING_PER_POINT)
 
 
 def _ends(stream: Stream | None, step: Step) -> bool:

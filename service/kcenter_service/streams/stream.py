@@ -53,7 +53,7 @@ class Stream:
         self.feed = Feed()
         self.publishable: Publishable | None = None  # its latest answer, if it publishes
         self.metrics: StreamMetrics | None = None
-        self.events = 0  # the valid ones so far
+        self.event_count = 0  # the valid ones so far
         self.times_configured = 0  # how often its settings or places have been given
         self.has_had_points = False
         self._model: PartitionedModel | None = None
@@ -106,10 +106,12 @@ class Stream:
     def _apply_valid(self, model: PartitionedModel, valid: Valid, wall: float) -> Codes:
         events = valid.events
         inserts = events["op"] == Op.INSERT.value
+        # An event has its own `timestamp`, and its record has a time in the log. To tell whether a
+        # renewal came before an expiry, the model needs that second time on the stream's clock.
         written_at = events["written_at"] if valid.event_times is None else valid.event_times
         if self.settings.mode == "compact" and valid.event_times is None:
             written_at = np.minimum(written_at, wall)  # a sketch forgets for good
-        points = valid.points if self.settings.shape else np.ones((len(events), 1))
+        points = valid.points if self.settings.shape else self._stand_ins(len(events))
         changes = Changes(
             ops=events["op"],
             ids=valid.ids_with_defaults(),
@@ -126,7 +128,7 @@ class Stream:
         )
         outcomes = model.apply(changes)
         self._used_at = wall
-        self.events += len(events)
+        self.event_count += len(events)
         self.has_had_points |= bool(inserts.any())
         self.is_answered = False
         self._changed_at = max(self._changed_at, float(events["written_at"].max()))
@@ -145,9 +147,9 @@ class Stream:
     # Settings.
 
     def configure(self, update: dict[str, Any], changes: PlaceChanges | None = None) -> None:
-        """Raises, and changes nothing, if the change is not allowed."""
+        """Raises before changing anything, if the change is not allowed."""
         old = self.configuration
-        new = old.updated(update, changes or {}, self.has_had_points)
+        new = old.updated(update, changes or {}, has_points=self.has_had_points)
         self._restore_centers()  # under the settings that they were saved with
         self.configuration = new
         self.times_configured += 1
@@ -174,15 +176,19 @@ class Stream:
         """
         remembered: Arrays = {}
         if self._model is not None and self.settings.mode == "full" and not self.has_had_points:
-            remembered = self._model.freeze()()
+            copy_points = self._model.freeze()
+            remembered = copy_points()
         self._model = self.configuration.new_model() if remembered or self.places else None
         if self._model is not None and remembered:
-            stand_ins = np.ones((len(remembered["coords"]), self._model_dimension))
+            stand_ins = self._stand_ins(len(remembered["coords"]))
             self._model.restore(remembered | {"coords": self._as_held(self._model, stand_ins)})
+
+    def _stand_ins(self, count: int) -> Floats:
+        """Positions for deletes and renewals, which have none, though the model wants a row."""
+        return np.ones((count, self._model_dimension))
 
     @property
     def _model_dimension(self) -> int:
-        """Until the shape is known, the model gets one stand-in coordinate for each id."""
         return self.settings.shape.dimension if self.settings.shape else 1
 
     # Time.
@@ -200,7 +206,7 @@ class Stream:
             now = self._clocks.now
             clocks = self._clocks.current
             if not present.is_suspended:
-                clocks = self._clocks.at(present.watermark)
+                clocks = self._clocks.forget_before(present.watermark)
             expired_by = {source: clock.now for source, clock in clocks.items()}
             expired_by[DIRECT] = max(expired_by.values(), default=-math.inf)
         model.forget(present.watermark, expired_by, keep_departed=not present.is_suspended)
@@ -354,7 +360,7 @@ class Stream:
             settings=self.settings.model_dump(),
             inferred=list(self.configuration.inferred),
             has_had_points=self.has_had_points,
-            events=self.events,
+            events=self.event_count,
             generation=self.generation,
             clocks=self._clocks.current,
             slot_centers=self._slot_centers(),
@@ -391,7 +397,7 @@ class Stream:
 
     def merge(self, snapshot: StreamSnapshot) -> None:
         """Add the points of a snapshot that has the same shape."""
-        self.events += snapshot.events
+        self.event_count += snapshot.events
         self.has_had_points |= snapshot.has_had_points
         if self.has_had_points and not (self.settings.shape and (snapshot.arrays or self._model)):
             raise ValueError(f"{self.name} has had points, but has no shape or no arrays")

@@ -13,7 +13,7 @@ from kcenter.arrays import Codes
 from kcenter.partitioned import Interrupted, NoRoom, Op
 from kcenter_service.config.stream import StreamSettings, explain
 from kcenter_service.errors import Conflict, NotFound, NotReady
-from kcenter_service.events.places import NOUNS, PlaceChanges, changed
+from kcenter_service.events.places import NOUNS, PlaceChanges, StreamPlaces, changed
 from kcenter_service.events.records import BoundStream, Configure, Delete, Setup, partition_of
 from kcenter_service.events.schema import BOUND_STREAM, TOO_MANY_STREAMS, Fault, Faults
 from kcenter_service.events.table import EventTable
@@ -198,9 +198,12 @@ class StreamSet(ABC):
         stream = self.streams.get(name) or self.new_stream(name, step.after)
         refusal = self._refusal(stream, arrivals.topic, step.after.setup)
         if name not in self.streams and "for_family" in events:
-            # Its family's deletes neither create it, nor count among its rejections.
+            # Streams that a binding names by a field, such as orders-{city}, are a *family*. A
+            # delete for the whole family must not create one, nor count among its rejections.
             own = events.take(~events["for_family"])
-            events = own if refusal or len(stream.check(own)) == len(own) else events
+            stays_uncreated = refusal is not None or len(stream.check(own)) == len(own)
+            if stays_uncreated:
+                events = own
         if refusal:
             outcomes = np.full(len(events), REJECTED, np.uint8)
             faults = Faults(dict.fromkeys(range(len(events)), refusal) | events.faults())
@@ -210,7 +213,7 @@ class StreamSet(ABC):
             is_sketch = stream.settings.mode == "compact"
             may_allocate = self._sketch_allowance(stream, arrivals) if is_sketch else None
             outcomes, faults = stream.apply(events, self._context.wall(), may_allocate)
-        if stream.events or name in self.streams:
+        if stream.event_count or name in self.streams:
             stream.advance(self._present(name, step.after))
             self.add(stream)
 
@@ -286,7 +289,7 @@ class StreamSet(ABC):
                 _place_bound(stream, change, setup)
             elif old is None:
                 stream.configure(change.if_new | change.settings, change.places)
-            elif change.reset_before is not None or change.empty_after == old.events:
+            elif change.reset_before is not None or change.empty_after == old.event_count:
                 stream = old.emptied(change.settings, change.places)
             else:
                 stream.configure(change.settings, change.places)
@@ -311,7 +314,6 @@ class StreamSet(ABC):
         stream = self.find(name)
         if stream is not None and stream.generation is None:
             return  # it was there first, which the takeover reports
-        # Places that were put over HTTP hold until the binding's own change.
         places = {} if stream is None else stream.places
         earlier = step.before.setup.binding_of(name) if stream is not None else None
         if bound is None or stream is None or stream.generation != bound.generation:
@@ -322,14 +324,8 @@ class StreamSet(ABC):
             if bound is None or not (name in setup.bound_streams or has_own_places):
                 return
             stream = _bound_stream(name, bound)
-        changes = {
-            kind: places.get(kind)
-            if earlier and earlier.places.get(kind) == bound.places.get(kind)
-            else bound.places.get(kind)
-            for kind in NOUNS
-        }
         try:
-            _follow(stream, bound, changes)
+            _follow(stream, bound, _places_after_rebinding(places, earlier, bound))
         except (ValidationError, Conflict) as error:
             self._list_refusal(name, step, _explained(error), bound.settings)
         self.add(stream)
@@ -340,6 +336,17 @@ def _bound_stream(name: str, bound: BoundStream) -> Stream:
     if bound.places:
         stream.configure({}, bound.places)
     return stream
+
+
+def _places_after_rebinding(
+    places: StreamPlaces, earlier: BoundStream | None, bound: BoundStream
+) -> PlaceChanges:
+    """Places that were put over HTTP hold until the binding's own places change."""
+    changes = {}
+    for kind in NOUNS:
+        is_unchanged = earlier is not None and earlier.places.get(kind) == bound.places.get(kind)
+        changes[kind] = places.get(kind) if is_unchanged else bound.places.get(kind)
+    return changes
 
 
 def _follow(stream: Stream, bound: BoundStream, places: PlaceChanges) -> None:

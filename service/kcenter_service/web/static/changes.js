@@ -1,9 +1,10 @@
 // The list of changes: where each slot went, and why.
 
-import { byId, element, span } from "./dom.js";
+import { byId, element, say, span } from "./dom.js";
 import { followChanges } from "./feed.js";
 import { asText, distance, position, streamTime } from "./format.js";
 import { MOST_ROWS, line, remark, slotBadge } from "./rows.js";
+import { causeOf } from "./status.js";
 
 /** A reason such as "expired" is about the centre that was there before, so these name it. */
 function why({ reason, previous_id: id }) {
@@ -42,6 +43,7 @@ export function watchChanges(stream, signal) {
     ? "A compact stream chooses its centres afresh for each answer, so it has no feed."
     : "No centre has changed since this stream was opened here.";
   byId("changes").replaceChildren(element("li", "remark placeholder", placeholder));
+  say("changes-trouble", "");
   if (compact) return;
   const add = (change) => {
     const lines = [
@@ -50,7 +52,9 @@ export function watchChanges(stream, signal) {
     ];
     prepend(element("li", "", slotBadge(change.slot), span("two-lines", ...lines)));
   };
-  followChanges(stream.name, signal, add, () =>
-    prepend(remark("The feed began afresh here, so some changes may be missing.")),
-  );
+  followChanges(stream.name, signal, {
+    change: add,
+    gap: () => prepend(remark("The feed began afresh here, so some changes may be missing.")),
+    trouble: (error) => say("changes-trouble", error ? `Changes are not arriving: ${causeOf(error)}.` : ""),
+  });
 }

@@ -22,16 +22,28 @@ async function* messagesOf(response) {
   }
 }
 
-/** `onGap` is called when changes were missed, as after a restart. */
-export function followChanges(name, signal, onChange, onGap) {
+/**
+ * Calls `on.change` for each change, and `on.gap` when some were missed, as after a restart.
+ * `on.trouble` gets the error when a connection cannot be made, and null when one is.
+ */
+export function followChanges(name, signal, on) {
   let lastId = "";
-  repeat(signal, RETRY_MS, async () => {
+  const connect = async () => {
     const options = { headers: { "last-event-id": lastId }, patienceMs: CONNECTION_MS };
-    const response = await request(streamPath(name, "changes"), signal, options);
+    try {
+      return await request(streamPath(name, "changes"), signal, options);
+    } catch (error) {
+      if (!signal.aborted) on.trouble(error);
+      throw error;
+    }
+  };
+  repeat(signal, RETRY_MS, async () => {
+    const response = await connect();
+    on.trouble(null);
     for await (const { event, id, data } of messagesOf(response)) {
       signal.throwIfAborted();
-      if (event === "change") onChange(parse(data));
-      if (event === "snapshot" && lastId) onGap(parse(data));
+      if (event === "change") on.change(parse(data));
+      if (event === "snapshot" && lastId) on.gap();
       lastId = id || lastId;
     }
   });

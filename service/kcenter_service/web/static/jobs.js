@@ -12,7 +12,7 @@ const JOBS_MS = 2000;
 const MOST_POINTS_UNASKED = 100_000;
 
 let jobs = [];
-let open = null; // the `id` and `view` of the result on show
+let open = null; // the `id` and `view` of the result on show, and whether it was `chosen` by a click
 let newestId = null;
 
 function rowOf({ id, kind, status, progress, stream, created_at: createdAt, error }) {
@@ -36,8 +36,9 @@ function rowOf({ id, kind, status, progress, stream, created_at: createdAt, erro
 
 const show = () => showRows("jobs", rowsOf(jobs, rowOf), "No jobs.");
 
-async function openResult(job, signal) {
-  const opened = (open = { id: job.id, view: span("whole quiet", "Fetching the result…") });
+async function openResult(job, signal, chosen) {
+  const opened = { id: job.id, chosen, view: span("whole quiet", "Fetching the result…") };
+  open = opened;
   show();
   try {
     opened.view = resultView(await get(`jobs/${job.id}/result`, signal), job);
@@ -49,21 +50,19 @@ async function openResult(job, signal) {
 
 export function watchJobs(signal) {
   onChoice("jobs", signal, (id) => {
-    if (id !== open?.id)
-      return openResult(
-        jobs.find((job) => job.id === id),
-        signal,
-      );
+    const job = jobs.find((each) => each.id === id);
+    if (id !== open?.id) return openResult(job, signal, true);
     open = null;
     show();
   });
   pollList("jobs", signal, JOBS_MS, async () => {
     ({ jobs } = await get("jobs", signal));
+    if (!jobs.some(({ id }) => id === open?.id)) open = null;
     show();
+    // A new result opens by itself, unless the user is reading another.
     const newest = jobs.find(({ status }) => status === "succeeded");
-    const isReading = open && open.id !== newestId;
-    if (newest?.id !== newestId && newest?.points <= MOST_POINTS_UNASKED && !isReading)
-      openResult(newest, signal);
+    const isNew = newest && newest.id !== newestId;
+    if (isNew && newest.points <= MOST_POINTS_UNASKED && !open?.chosen) openResult(newest, signal, false);
     newestId = newest?.id;
   });
 }

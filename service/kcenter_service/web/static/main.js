@@ -1,4 +1,8 @@
 // Lists the streams, and watches the one that the address names, or the first.
+//
+// watch.js polls that stream's sample, and panels.js hands it to the lists, the charts and the picture.
+// The picture is scatter.js: it gets what to draw from scene.js, a plane from projection.js, and the
+// part on show from viewport.js. api.js makes all requests, and status.js says when they fail.
 
 import { get } from "./api.js";
 import { byId, element, fill } from "./dom.js";

@@ -3,6 +3,9 @@
 // A projection has `project(position)`, and `slabs(ranges)`, which tells the service what part is on
 // show. If a ball has a true shape in it, it has `outline(center, radius)`. A map has
 // `metresPerUnit(xy)`. Each is made from the one before, so that it can hold still.
+//
+// A *slab* is a direction and the range along it that is on show; see http/window.py. Above 32
+// dimensions the service sends *folded* positions, whose axes are added up with `signs`; see http/sample.py.
 
 import { count } from "./format.js";
 import { globe } from "./globe.js";

@@ -1,4 +1,7 @@
 // Says whether what the page shows is current and, if not, since when and why.
+//
+// `monitor` polls one source and knows its *state*: since when it is stale, and the cause. A *trouble*
+// is what the header then says. The header shows one, however many sources have one.
 
 import { Problem } from "./api.js";
 import { byId, say } from "./dom.js";
@@ -23,7 +26,7 @@ export function report(source, trouble) {
   say("notice", worst?.detail ?? "");
 }
 
-const causeOf = (error) =>
+export const causeOf = (error) =>
   error instanceof Problem ? error.message : `the service cannot be reached (${error.message})`;
 
 /**
