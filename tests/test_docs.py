@@ -3,16 +3,19 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import load_digits
 
 from kcenter_service.config.server import Settings
-from tests.harness import running_service
+from tests.conftest import need
+from tests.harness import eventually, running_service
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -27,6 +30,10 @@ def write_files(folder):
     for name in ("orders.csv", "orders.csv.gz"):
         rows.to_csv(folder / name, index=False)
     rows.to_parquet(folder / "orders.parquet")
+    places = pd.DataFrame({"id": range(40), "lon": range(40), "lat": 45})
+    places.to_csv(folder / "stations.csv", index=False)
+    places[:1].to_csv(folder / "depots.csv", index=False)
+    pd.DataFrame(np.eye(5), columns=list("abcde")).to_csv(folder / "minutes.csv", index_label="id")
     people = pd.DataFrame({"age": range(20, 60), "hours": 40, "sex": ["Female", "Male"] * 20})
     people.to_csv(folder / "people.csv", index=False)
     survey = people.assign(race=["Black"] * 10 + ["White"] * 30, job=["cook", None] * 20)
@@ -35,21 +42,40 @@ def write_files(folder):
     digits[:300].to_parquet(folder / "digits.parquet")
 
 
-@pytest.mark.parametrize("page", ["docs/files.md", "docs/jobs.md"])
+def run_script(script, folder, service):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path, "KCENTER_URL": service.url}
+    script = script.replace("localhost:8000", service.url)
+    script = script.replace("curl ", "curl -sS --fail-with-body ")
+    # The feed never ends, so its first line has to do.
+    script = re.sub(r"(curl .* -N \S+)", r"grep -m1 'event: snapshot' <(\1 --max-time 60)", script)
+    with (folder / "output").open("w+") as output:
+        run = subprocess.run(
+            ["bash", "-e", "-c", script], cwd=folder, env=environment, stdout=output, stderr=output
+        )
+        output.seek(0)
+        assert run.returncode == 0, output.read()
+
+
+@pytest.mark.parametrize("page", ["answers", "files", "http", "jobs", "solve"])
 def test_commands_succeed(page, tmp_path):
     write_files(tmp_path)
-    scripts = [block for block in blocks(ROOT / page, "sh") if re.match("kcenter|curl", block)]
+    scripts = blocks(ROOT / f"docs/{page}.md", "sh")
     assert scripts
     with running_service(data_dir=tmp_path / "data") as service:
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        environment = os.environ | {"PATH": path, "KCENTER_URL": service.url}
+        if page in ("answers", "solve"):  # they ask about a stream that is there already
+            service.publish("orders", *({"lon": x, "lat": 45, "ttl": 900} for x in range(40)))
         for script in scripts:
-            script = script.replace("localhost:8000", service.url)
-            script = script.replace("curl ", "curl -sS --fail-with-body ")
-            run = subprocess.run(
-                ["bash", "-e", "-c", script], cwd=tmp_path, env=environment, capture_output=True
-            )
-            assert run.returncode == 0, (run.stdout + run.stderr).decode()
+            run_script(script, tmp_path, service)
+
+
+def test_the_producer_example_reaches_its_stream(tmp_path, broker):
+    need(shutil.which("kcat"), "needs kcat")
+    script = blocks(ROOT / "docs/running.md", "sh")[-1]
+    script = script.replace("127.0.0.1:9092", broker.servers).replace("kcenter.events", "manual")
+    with running_service(data_dir=tmp_path, kafka=broker.servers, topic="manual") as service:
+        run_script(script, tmp_path, service)
+        eventually(lambda: service.get("orders/points/a17").is_success)
 
 
 def test_the_events_are_accepted(tmp_path):
