@@ -24,8 +24,9 @@ from kcenter_service.owner.small_writes import SmallWrites, is_small
 from kcenter_service.owner.writes import Applied, Writes
 from kcenter_service.peers import Peers
 from kcenter_service.proofs import Proofs
+from kcenter_service.router.inputs import is_behind
 from kcenter_service.router.router import Router
-from kcenter_service.streams.answers import Answer
+from kcenter_service.streams.answers import Answer, Centers
 from kcenter_service.streams.cursor import Mark
 from kcenter_service.streams.partition import Partition
 from kcenter_service.streams.rejections import Rejection
@@ -126,7 +127,7 @@ class Service:
         return await retry_until_ready(attempt)
 
     async def answer(self, name: str) -> tuple[Answer, bool]:
-        """With whether it is behind its input. It may be a moment old while ingest is busy."""
+        """With whether it is an earlier one, as it may be by a moment while ingest is busy."""
         started = time.perf_counter()
 
         def ingesting() -> bool:
@@ -139,14 +140,15 @@ class Service:
         self.proofs.watch(name)
         if (stream := self.glance(name)) is not None and stream.metrics is not None:
             stream.metrics.queried(time.perf_counter() - started)
-        return answer, earlier or self.catching_up(name, answer)
+        return answer, earlier
 
-    def catching_up(self, name: str, answer: Answer) -> bool:
-        """Whether the stream's input had more than the answer covers, or is out of reach."""
+    def for_client(self, name: str, answer: Answer, is_earlier: bool = False) -> Centers:
+        """The answer as a client gets it, with how far it is behind the stream's input."""
         router = self._routers.get(self._ownership.setup.topic_of(name) or "")
-        ends = {} if router is None else router.end_offsets
-        behind = any(answer.offsets.get(p, 0) < end for p, end in ends.items())
-        return behind or self.input_problem(name) is not None
+        has_unread = router is not None and is_behind(answer.offsets, router.end_offsets)
+        catching_up = is_earlier or has_unread or self.input_problem(name) is not None
+        lag = 0.0 if router is None else router.input.lag_s(answer.offsets)
+        return answer.describe(catching_up, round(lag, 1))
 
     def input_problem(self, name: str) -> str | None:
         """Why the stream's new events cannot be read, if they cannot."""

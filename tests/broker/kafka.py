@@ -162,6 +162,10 @@ def running_broker(port=None):
 
 
 if __name__ == "__main__":
+    try:
+        socket.create_server(("127.0.0.1", 9092)).close()
+    except OSError:
+        raise SystemExit("port 9092 is in use; is a broker running already?") from None
     with contextlib.suppress(KeyboardInterrupt), running_broker(9092) as started:
         print(f"Kafka is at {started.servers}; its data lasts until Ctrl-C", flush=True)
         while True:

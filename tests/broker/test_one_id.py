@@ -141,9 +141,11 @@ def test_an_open_transaction_delays_no_request_and_shows_as_catching_up(kafka):
             topic.send(order(partition), partition=partition)
         service.publish("orders", order(10))
         eventually(lambda: service.centers("orders")["catching_up"])
+        eventually(lambda: service.centers("orders")["lag"] > 1)
         assert service.live_ids("orders") == {10}
         topic.producer.commit_transaction(30)
         eventually(lambda: not service.centers("orders")["catching_up"])
+        eventually(lambda: service.centers("orders")["lag"] == 0)
         assert service.live_ids("orders") == {0, 1, 2, 3, 10}
 
 

@@ -94,3 +94,25 @@ def test_a_file_of_vectors_arrives_as_it_is_written(tmp_path, ids):
         (r["embedding"], r["payload"]) for r in rows
     ]
     assert ids is None or [str(point["id"]) for point in points] == list(map(str, ids))
+
+
+def test_publishing_again_says_what_it_changes_and_gives_advice_that_applies(tmp_path, capsys):
+    (path := tmp_path / "old.csv").write_text("id,time,x\na,2001-01-01,1\nb,2001-01-02,2")
+    with running_service(data_dir=tmp_path) as service:
+        command = ["publish", str(path), "--stream", "s", "--url", service.url, "--ttl", "60"]
+        assert main(command) == 0
+        assert "exists already" not in capsys.readouterr().err
+        assert main([*command, "-k", "3"]) == 0
+        notes = capsys.readouterr().err
+        assert "the stream exists already, and now has k 3 (before: 10)\n" in notes
+        assert "the stream's clock is past them" in notes
+        assert main([*command, "--metric", "manhattan"]) != 0
+        assert f"`curl -X DELETE {service.url}/v1/streams/s`" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("command", ["centers", "centres", "plan"])
+def test_a_mistyped_stream_is_answered_with_those_that_exist(tmp_path, capsys, command):
+    with running_service(data_dir=tmp_path) as service:
+        service.ok("PUT", "history", {})
+        assert main([command, "histroy", "--url", service.url]) != 0
+    assert "runs without --kafka. The streams are: history" in capsys.readouterr().err

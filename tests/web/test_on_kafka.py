@@ -5,13 +5,14 @@ import re
 import pytest
 from confluent_kafka import Producer
 
+from kcenter_service.cli import main
 from tests.broker.kafka import running_broker
-from tests.harness import eventually, replicas, settled
+from tests.harness import eventually, replicas, running_service, settled
 from tests.web.tab import point
 
 
 @pytest.mark.usefixtures("broker")  # for its check that one can run; this test kills its own
-def test_rejections_from_every_replica_and_a_broker_that_is_down(tab, tmp_path):
+def test_rejections_from_every_replica_and_a_broker_that_is_down(tab, tmp_path, capsys):
     tab.expected_failures = ["503", "net::ERR_"]
     names = [f"typo-{number}" for number in range(8)]
     with running_broker() as broker:
@@ -33,4 +34,30 @@ def test_rejections_from_every_replica_and_a_broker_that_is_down(tab, tmp_path):
             tab.sees("#notice", re.compile(r"stale since [\d:]{8}: the broker does not answer"))
             assert tab.text("#status") == "Stale"
             assert "kept" in tab.text("#centers")
+            eventually(lambda: service.centers("s")["lag"] > 1)
+            assert main(["centers", "s", "--url", service.url]) == 0
+            assert "s behind: the broker does not answer)" in capsys.readouterr().out
             tab.page.close()
+
+
+def test_a_busy_topic_is_live_until_the_lag_grows(tab, kafka):
+    lag = 0.4
+    samples = []
+
+    def with_events_under_way(route):
+        sample = route.fetch().json()
+        sample["answer"] |= {"catching_up": True, "lag": lag}
+        route.fulfill(json=sample)
+        samples.append(sample)
+
+    with running_service(**kafka) as service:
+        service.publish("s", point("a"))
+        tab.page.route("**/sample?*", with_events_under_way)
+        tab.open(service.url, "s")
+        tab.until(lambda: len(samples) >= 2)
+        assert tab.text("#status") == "Live"
+        lag = 12
+        tab.sees("#notice", "the service is 12 s behind its topic")
+        assert tab.text("#status") == "Catching up"
+        tab.page.unroute_all(behavior="wait")
+        tab.page.close()

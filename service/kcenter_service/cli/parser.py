@@ -218,6 +218,7 @@ _COMMANDS: dict[str, tuple[str, Callable[[ArgumentParser], None]]] = {
     "centers": ("print a stream's centres", _centers),
     "plan": ("ask what another k or a radius would mean for a stream", _plan),
 }
+_ALIASES = {"centers": ["centres"]}
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
@@ -225,9 +226,10 @@ def parse(argv: list[str]) -> argparse.Namespace:
     parser = ArgumentParser(prog="kcenter", description=about)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (summary, add_arguments) in _COMMANDS.items():
-        command = commands.add_parser(name, help=summary)
+        aliases = _ALIASES.get(name, [])
+        command = commands.add_parser(name, aliases=aliases, help=summary)
         command.set_defaults(module=name)  # the one in this package that runs it
-        if argv[:1] == [name]:
+        if argv and argv[0] in (name, *aliases):
             add_arguments(command)
     return parser.parse_args(_with_bounds_attached(argv))
 

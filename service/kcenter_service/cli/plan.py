@@ -16,7 +16,7 @@ _QUESTION = ("k", "radius", "at", "effort", "certificate")
 def run(arguments: argparse.Namespace) -> None:
     query = {name: value for name in _QUESTION if (value := getattr(arguments, name)) is not None}
     with closing(StreamClient(arguments.url, arguments.stream)) as client:
-        response = client.request("GET", f"/plan?{urlencode(query)}")
+        response = client.ask(f"/plan?{urlencode(query)}")
     if arguments.json:
         sys.stdout.buffer.write(response.content + b"\n")
         return

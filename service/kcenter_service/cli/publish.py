@@ -20,7 +20,7 @@ from kcenter_service.cli.targets import HttpTarget, KafkaTarget
 from kcenter_service.config.limits import STREAM_NAME_RULE, is_stream_name
 from kcenter_service.config.server import revealed
 from kcenter_service.config.stream import StreamSettings
-from kcenter_service.events.places import StreamPlaces
+from kcenter_service.events.places import NOUNS, StreamPlaces
 from kcenter_service.events.schema import Faults
 from kcenter_service.events.table import EventTable
 from kcenter_service.events.times import REPLAY_LAG_S
@@ -47,6 +47,16 @@ def _target(arguments: argparse.Namespace, skipped: Skipped) -> HttpTarget | Kaf
     return HttpTarget(arguments.url, arguments.stream, revealed(settings.token), skipped)
 
 
+def _changes(existing: dict[str, Any], given: dict[str, Any], places: StreamPlaces) -> list[str]:
+    """What the flags change in a stream that was there before."""
+    changes = [
+        f"{name} {value} (before: {existing[name]})"
+        for name, value in given.items()
+        if existing[name] != value
+    ]
+    return changes + [f"the given {NOUNS[kind]}" for kind in places]
+
+
 def _send(
     file: EventFile,
     target: HttpTarget | KafkaTarget,
@@ -69,6 +79,10 @@ def _send(
     history = "clock" not in given and _is_history(first.table(), given.get("ttl"))
     if target.prepare(given, {"clock": "event"} if history else {}, places) and history:
         _note("the file begins in the past, so the stream, if it is new, follows its timestamps")
+    if target.existing is not None and (changes := _changes(target.existing, given, places)):
+        _note(f"the stream exists already, and now has {', '.join(changes)}")
+    if speed is not None:
+        _note(f"sending each row when it is due, at {speed:g} times the file's pace; Ctrl-C stops")
     layout = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
     at_origin = 0
     with tqdm(total=1.0, bar_format=layout, disable=None, leave=False, miniters=0) as bar:
@@ -108,6 +122,8 @@ def run(arguments: argparse.Namespace) -> None:
         _note(f"the service checks them as it reads; see /v1/streams/{arguments.stream}/rejected")
     if target.expired and arguments.speed is not None:
         _note(f"{target.expired:,} had expired on arrival; sort the file by time, or lower --speed")
+    elif target.expired and target.existing and target.existing["clock"] == "event":
+        _note(f"{target.expired:,} had expired already: the stream's clock is past them")
     elif target.expired:
         _note(
             f"{target.expired:,} had expired on arrival; to replay the file, publish it to a new "

@@ -63,7 +63,7 @@ def _moments(history: History, steps: int, every: float | None) -> Floats:
 
 def _describe(answer: Answer) -> dict[str, Any]:
     """The service's own answer, without what only a service has."""
-    described: dict[str, Any] = msgspec.structs.asdict(answer.describe(catching_up=False))
+    described: dict[str, Any] = msgspec.structs.asdict(answer.describe())
     for name in ("centers", "fixed"):
         described[name] = list(map(msgspec.structs.asdict, described[name]))
     figures = "as_of", "live_points", "placement", "radius", "lower_bound", "travel"

@@ -1,6 +1,7 @@
 """Answers as text for people."""
 
 import json
+import math
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
@@ -49,9 +50,8 @@ def proof(radius: float, bound: float, metric: str | None, among: str) -> str:
     unit = UNITS.get(metric or "", "")
     quality = f"the best possible {among}"
     if radius > bound > 0:
-        quality = (
-            f"at most {radius / bound:.2f}x the best possible {among} (≥ {amount(bound)}{unit})"
-        )
+        ratio = math.ceil(round(100 * radius / bound, 4)) / 100  # up, so that "at most" is true
+        quality = f"at most {ratio:.2f}x the best possible {among} (≥ {amount(bound)}{unit})"
     elif radius > bound:
         quality = f"with no bound yet on the best {among}"
     return f"radius {amount(radius)}{unit}, {quality}"

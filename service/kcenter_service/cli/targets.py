@@ -13,6 +13,7 @@ from kcenter_service.cli.client import Refused, StreamClient
 from kcenter_service.cli.configuration import usable_settings
 from kcenter_service.cli.errors import CommandError
 from kcenter_service.config.server import Settings
+from kcenter_service.config.stream import HOW_TO_EMPTY
 from kcenter_service.events.places import PlaceKind, PlaceList, StreamPlaces
 from kcenter_service.events.records import Configure, encode, split_to_fit
 from kcenter_service.events.schema import Fault
@@ -74,28 +75,32 @@ class HttpTarget:
         self._skipped = skipped or Skipped(allowed=False)
         self._client = StreamClient(url, stream, token)
         self.sent = self.expired = 0
+        self.existing: dict[str, Any] | None = None  # the stream, as `prepare` found it
 
     def prepare(self, given: dict[str, Any], if_new: dict[str, Any], places: StreamPlaces) -> bool:
         """Apply settings and places. False if the stream is known to exist already."""
-        new = False
         try:
-            self._client.request("GET")
+            self.existing = self._client.request("GET").json()
         except Refused as refusal:
             if refusal.problem["status"] != 404:
                 raise
             given = if_new | given
-            new = True
         # Places must suit the metric, and these two settings may need the sites.
         later = ("placement", "slack") if "sites" in places else ()
         self._configure({name: value for name, value in given.items() if name not in later})
         for kind, each in places.items():
             self._place(kind, each)
         self._configure({name: value for name, value in given.items() if name in later})
-        return new
+        return self.existing is None
 
     def _configure(self, settings: dict[str, Any]) -> None:
-        if settings:
+        if not settings:
+            return
+        try:
             self._client.request("PUT", body=msgspec.json.encode(settings))
+        except Refused as refusal:
+            empty_it = f"delete it with `curl -X DELETE {self._client.stream_url}`"
+            raise CommandError(str(refusal).replace(HOW_TO_EMPTY, empty_it)) from None
 
     def _place(self, kind: PlaceKind, places: PlaceList) -> None:
         self._client.request("PUT", f"/{kind}", msgspec.json.encode(places.as_events()))
@@ -131,6 +136,7 @@ class KafkaTarget:
 
     def __init__(self, settings: Settings, stream: str) -> None:
         self.sent = self.expired = 0
+        self.existing: dict[str, Any] | None = None  # only the service could tell
         self._settings = settings
         self._stream = stream
         self._runner = asyncio.Runner()

@@ -23,6 +23,7 @@ from kcenter_service.errors import Conflict
 MAX_K = 10_000
 MAX_OUTLIERS = 1_000
 MAX_SLACK = 10
+HOW_TO_EMPTY = "add ?reset=true to empty it"
 _DEFAULT_EPSILON = {"full": 0.1, "compact": 1.0}
 _LEAST_COMPACT_EPSILON = 0.1
 _FLOAT32_ANGLE = 1.2e-7  # rounding two vectors to float32 changes their angle by less
@@ -52,7 +53,7 @@ class Shape(NamedTuple):
             if update.get(name) not in (None, current):
                 raise Conflict(
                     f"{name} is {current}, and cannot change while a {self.mode} stream has live "
-                    "points; add ?reset=true to empty it first, or use another name"
+                    f"points; {HOW_TO_EMPTY} first, or use another name"
                 )
         return update | self.settings
 

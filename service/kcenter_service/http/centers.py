@@ -128,15 +128,14 @@ async def get_centers(
     """
     if format == "geojson" and not with_coords:
         raise HTTPException(422, "GeoJSON needs its coordinates; leave out coords or format")
+    is_earlier = False
     if effort:
         answer = await _best_answer(service, name, min(effort, MAX_EFFORT_S))
-        catching_up = service.catching_up(name, answer)
     elif certificate:
         answer = await _proved_answer(service, name)
-        catching_up = service.catching_up(name, answer)
     else:
-        answer, catching_up = await service.answer(name)
-    body = answer.describe(catching_up)
+        answer, is_earlier = await service.answer(name)
+    body = service.for_client(name, answer, is_earlier)
     if certificate:
         body.certificate = Witnesses.of(answer.solution.certificate, answer.settings)
     if format == "geojson":

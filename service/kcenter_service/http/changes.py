@@ -53,7 +53,7 @@ class _Subscriber:
         kind = "change"
         if changes is None:
             kind = "snapshot"
-            changes = [one_line(answer.describe(self._service.catching_up(self.name, answer)))]
+            changes = [one_line(self._service.for_client(self.name, answer))]
         if not self._with_coords:
             changes = list(map(without_coords, changes))
         return [

@@ -154,14 +154,13 @@ async def get_sample(
         return _Taken(answer, sample, memory, stream.places.get("sites"), stream.feed.epoch)
 
     taken = await service.ask(name, take)
-    catching_up = service.catching_up(name, taken.answer)
     problem = service.input_problem(name)
 
     def body() -> StreamSample:
         settings = taken.answer.settings
         dimension = settings.dimension or 0
         return StreamSample(
-            answer=_folded(taken.answer).describe(catching_up),
+            answer=service.for_client(name, _folded(taken.answer)),
             points=None if settings.mode == "compact" else _points(taken, slabs, limit),
             sites=_sites(taken.sites, limit),
             folded=dimension > MOST_AXES,

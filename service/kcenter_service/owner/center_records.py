@@ -155,7 +155,7 @@ class PublishedCenters:
 
     def _differences(self, name: str, latest: Publishable) -> Iterator[Outgoing]:
         slots = self.streams[name]
-        answer = latest.answer.describe(catching_up=False)
+        answer = latest.answer.describe()
         centers: list[Center | FixedCenter] = [*answer.centers, *answer.fixed]
         for slot in sorted(slots.keys() - {center.slot for center in centers}):
             yield self._vacate(name, slot, "resynced")

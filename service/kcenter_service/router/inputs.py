@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import time
+from collections import deque
 from collections.abc import Callable, Sequence
 
 from kcenter_service.config.bindings import Binding
@@ -16,6 +18,11 @@ from kcenter_service.log.cluster import Cluster
 PRODUCER_SKEW_S = 60.0
 _BROKER_SKEW_S = 1.0
 _SURVEY_INTERVAL_S = 1.0
+_KEPT_SURVEYS = 300  # so a lag is measured up to about five minutes
+
+
+def is_behind(offsets: dict[int, int], ends: dict[int, int]) -> bool:
+    return any(offsets.get(partition, 0) < end for partition, end in ends.items())
 
 
 class Input:
@@ -40,6 +47,8 @@ class Input:
         self.surveyed_at = 0.0
         self.cluster = cluster
         self._wall = wall
+        # When each survey was answered, on the monotonic clock, and the ends that it found.
+        self._surveys: deque[tuple[float, dict[int, int]]] = deque(maxlen=_KEPT_SURVEYS)
         self._skew_s = PRODUCER_SKEW_S
 
     async def open(self) -> None:
@@ -54,7 +63,20 @@ class Input:
         asked_at = self._wall()
         self.ends = InputEnds(await self.topic.high_watermarks(), asked_at - self._skew_s)
         self.surveyed_at = asked_at
+        self._surveys.append((time.monotonic(), self.ends.offsets))
         return self.ends.offsets
+
+    def lag_s(self, offsets: dict[int, int]) -> float:
+        """For how long a reader at these offsets has been behind, or cut off from the broker."""
+        now = time.monotonic()
+        surveys = self._surveys.copy()  # any thread may ask
+        next_survey_due = surveys[-1][0] + _SURVEY_INTERVAL_S if surveys else now
+        behind_since = min(now, next_survey_due)
+        for surveyed_at, ends in reversed(surveys):
+            if not is_behind(offsets, ends):
+                break
+            behind_since = surveyed_at
+        return now - behind_since
 
     async def readable_ends(self) -> dict[int, int]:
         """Unlike a survey's, they stop before any open transaction."""

@@ -98,6 +98,9 @@ class Centers(msgspec.Struct, omit_defaults=True):
 
     It holds for the points that were live at `as_of`, from the records before `offsets` in each
     partition of the stream's topic. `catching_up` says that the topic had more, or is out of reach.
+    On a busy topic that is usual, so watch `lag`: for about how many seconds it has been so, up
+    to five minutes.
+
     Slots are steady within an `epoch`, and `travel` is the sum of all their moves in it. A compact
     stream has null for what it cannot know.
     """
@@ -115,6 +118,7 @@ class Centers(msgspec.Struct, omit_defaults=True):
     offsets: dict[int, int]
     epoch: str | None
     catching_up: bool
+    lag: float
     certificate: Witnesses | None = None  # on request
 
 
@@ -134,7 +138,7 @@ class Answer(NamedTuple):
         bounds = Bounds(self.solution.lower_bound, self.solution.radius)
         return bounds.widened(self.settings.rounding_error)
 
-    def describe(self, catching_up: bool) -> Centers:
+    def describe(self, catching_up: bool = False, lag: float = 0.0) -> Centers:
         solution = self.solution
         worst = None
         if solution.worst_id is not None and solution.worst_point is not None:
@@ -155,6 +159,7 @@ class Answer(NamedTuple):
             offsets=self.offsets,
             epoch=self.epoch,
             catching_up=catching_up,
+            lag=lag,
         )
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from kcenter.metrics import position_faults
 from kcenter.partitioned import PartitionedCompactKCenter, PartitionedKCenter, PartitionedModel
 from kcenter_service.config.bounds import are_outside
-from kcenter_service.config.stream import StreamSettings
+from kcenter_service.config.stream import HOW_TO_EMPTY, StreamSettings
 from kcenter_service.errors import Conflict
 from kcenter_service.events.places import (
     NOUNS,
@@ -50,7 +50,7 @@ class Configuration(NamedTuple):
             if old.rounds_to_float32 and not old.updated(update).rounds_to_float32:
                 raise Conflict(
                     "its live points are rounded to float32, so precision cannot become float64; "
-                    "add ?reset=true to empty it first, or use another name"
+                    f"{HOW_TO_EMPTY} first, or use another name"
                 )
         elif all(each.degrees for each in places.values()):
             # Forget what was inferred, so that the next points, or places in degrees, decide it

@@ -83,8 +83,7 @@ class StreamSet(ABC):
     def ask(self, name: str, question: Callable[[Stream], Result]) -> Result:
         """Put a question to a stream, which is first brought up to the present."""
         if (stream := self.streams.get(name)) is None:
-            hint = "; its events were rejected" if self.rejections.of(name) else ""
-            raise NotFound(f"there is no stream {name}{hint}. Its first valid event creates it")
+            raise NotFound(f"there is no stream {name}{self._why_missing(name)}")
         stream.advance(self._present(name, self.cursor))
         try:
             return question(stream)
@@ -92,6 +91,13 @@ class StreamSet(ABC):
             raise NotReady(f"the answer for {name} was given up for a change; ask again") from None
         finally:
             self._take_stock(stream)
+
+    def _why_missing(self, name: str) -> str:
+        if self.rejections.of(name):
+            return "; its events were rejected. Its first valid event creates it"
+        if self.cursor.setup.topic is None:
+            return ". Its first event over HTTP creates it; this service runs without --kafka"
+        return ". Its first event creates it"
 
     def _present(self, name: str, cursor: Cursor) -> Present:
         topic = cursor.setup.topic_of(name)

@@ -30,7 +30,7 @@ export const causeOf = (error) =>
   error instanceof Problem ? error.message : `the service cannot be reached (${error.message})`;
 
 /**
- * Repeats a step, and gives `onState` null while its data is current, or else `{since, forMs, cause, passing}`.
+ * Repeats a step, and gives `onState` null while its data is current, or else `{since, cause, passing}`.
  * A step that gets old data returns its `cause`, and whether that is `passing`, as a backlog is.
  */
 function monitor(signal, pauseMs, step, onState) {
@@ -40,7 +40,7 @@ function monitor(signal, pauseMs, step, onState) {
   const tell = (state) => {
     if (!state) currentAt = Date.now();
     const since = currentAt ? moment(currentAt / 1000) : `before ${moment(began / 1000)}`;
-    if (!signal.aborted) onState(state && { ...state, since, forMs: Date.now() - (currentAt ?? began) });
+    if (!signal.aborted) onState(state && { ...state, since });
   };
   const timed = async () => {
     const timer = setTimeout(
@@ -56,8 +56,7 @@ function monitor(signal, pauseMs, step, onState) {
   });
 }
 
-function troubleOf({ since, cause, passing, forMs }) {
-  if (passing && forMs < SLOW_MS) return { label: "Catching up" };
+function troubleOf({ since, cause, passing }) {
   return {
     label: passing ? "Catching up" : "Stale",
     stale: !passing,

@@ -12,10 +12,13 @@ import { hideWelcome, showWelcome } from "./welcome.js";
 
 const SAMPLE_SIZE = 1500;
 const SAMPLE_MS = 1000;
+// On a busy topic some events are always under way, so a shorter lag is still live.
+const MOST_LAG_S = 3;
 
 function stalenessOf({ problem, answer }) {
   if (problem) return { cause: problem };
-  return answer.catching_up ? { cause: "the service is still reading earlier events", passing: true } : null;
+  if (answer.lag <= MOST_LAG_S) return null;
+  return { cause: `the service is ${Math.round(answer.lag)} s behind its topic`, passing: true };
 }
 
 /** A stream that is made again, or takes another shape, gets new panels. */
