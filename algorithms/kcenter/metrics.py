@@ -1,4 +1,8 @@
-"""The metrics: which positions they accept, and how distances map to kernel separations.
+"""The metrics: which positions they accept, and how compiled kernels measure them.
+
+A point's *coords* are its position as the caller gave it, and its *vector* is the form that
+kernels measure. Kernels compare *separations*, which rise with the distance but are cheaper to
+compute: for `euclidean`, the squared distance. A variable named `gap` holds a separation.
 
 `haversine` and `cosine` work on unit vectors. Guesses and bounds stay in arc units, where the
 triangle inequality is tight, and only comparisons use chords.
@@ -6,7 +10,7 @@ triangle inequality is tight, and only comparisons use chords.
 
 import math
 from collections.abc import Iterator
-from typing import Any, Literal, Self, TypeVar, get_args
+from typing import Any, Literal, TypeVar, get_args
 
 import numpy as np
 
@@ -26,6 +30,9 @@ EARTH_RADIUS_M = 6_371_008.8
 LARGEST_COORDINATE = 1e150  # its square, summed over millions of axes, is still finite
 ROUNDING_MARGIN = 1e-12  # bounds are widened by this share, to cover rounding in a distance
 
+_LARGEST_LATITUDE = 90
+_LEAST_LONGITUDE = -180
+_LARGEST_LONGITUDE = 360  # some data counts eastwards from 0 to 360
 _SHOWN_COORDINATES = 4
 _ARC_UNIT = {"haversine": EARTH_RADIUS_M, "cosine": 1.0}
 
@@ -42,8 +49,20 @@ def _all_within(numbers: Coords, limit: float) -> bool:
 def _all_on_globe(points: Coords) -> bool:
     on_globe = True
     for row in range(len(points)):
-        on_globe &= (points[row, 0] >= -180) & (points[row, 0] <= 360) & (abs(points[row, 1]) <= 90)
+        on_globe &= points[row, 0] >= _LEAST_LONGITUDE
+        on_globe &= points[row, 0] <= _LARGEST_LONGITUDE
+        on_globe &= abs(points[row, 1]) <= _LARGEST_LATITUDE
     return on_globe
+
+
+def _globe_faults(points: Coords) -> Iterator[tuple[Mask, str]]:
+    beyond = np.abs(points[:, 1]) > _LARGEST_LATITUDE
+    if beyond.any():
+        rule = f"latitude must be within ±{_LARGEST_LATITUDE} (the order is longitude, latitude)"
+        yield beyond, rule
+    beyond = (points[:, 0] < _LEAST_LONGITUDE) | (points[:, 0] > _LARGEST_LONGITUDE)
+    if beyond.any():
+        yield beyond, f"longitude must be from {_LEAST_LONGITUDE} to {_LARGEST_LONGITUDE}"
 
 
 def position_faults(name: str | None, points: Coords) -> Iterator[tuple[Mask, str]]:
@@ -55,10 +74,7 @@ def position_faults(name: str | None, points: Coords) -> Iterator[tuple[Mask, st
     if name == "haversine" and points.shape[1] != 2:
         yield np.ones(len(points), bool), "haversine needs two coordinates: longitude, latitude"
     elif name == "haversine" and not _all_on_globe(points):
-        if (beyond := np.abs(points[:, 1]) > 90).any():
-            yield beyond, "latitude must be within ±90 (the order is longitude, latitude)"
-        if (beyond := (points[:, 0] < -180) | (points[:, 0] > 360)).any():
-            yield beyond, "longitude must be from -180 to 360"
+        yield from _globe_faults(points)
     elif name == "cosine" and not points[:, :1].all():  # the first axis settles nearly every batch
         zero = np.logical_not(points.any(axis=1))
         if zero.any():
@@ -94,7 +110,11 @@ def _separate_pairs(metric: int, first: Floats, second: Floats, gaps: Floats) ->
 
 
 class Metric:
-    """A metric by name, or a function of two vectors that obeys the triangle inequality."""
+    """A metric by name, or a function of two vectors that obeys the triangle inequality.
+
+    A kernel cannot raise, so call it inside `with metric as code:`. The `code` tells the kernel
+    which metric to use, and leaving the block calls `raise_failure`.
+    """
 
     def __init__(self, choice: MetricName | DistanceFunction) -> None:
         self.choice = choice
@@ -128,7 +148,7 @@ class Metric:
 
     @property
     def plain(self) -> "Metric":
-        """The same metric, with vectors that are plain numbers."""
+        """The same metric, with float64 vectors. Only a `Float32Metric` differs from its own."""
         return self
 
     def for_another_thread(self) -> "Metric":
@@ -172,18 +192,19 @@ class Metric:
     def distances(self, vectors: Floats, others: Floats) -> Floats:
         """A row for each of the vectors, with its distance to each of the others."""
         gaps = np.empty((len(vectors), len(others)))
-        with self.measuring() as metric:
-            fill_table(metric, vectors, others, gaps)
+        with self as code:
+            fill_table(code, vectors, others, gaps)
         return self.distance(gaps)
 
     def paired_distances(self, points: Floats, others: Floats) -> Floats:
         """From each point to the other in its row."""
         gaps = np.empty(len(points))
-        with self.measuring() as metric:
-            _separate_pairs(metric, self.vectors(points), self.vectors(others), gaps)
+        with self as code:
+            _separate_pairs(code, self.vectors(points), self.vectors(others), gaps)
         return self.distance(gaps)
 
     def separation(self, distance: float) -> float:
+        """Convert a distance to what kernels compare. `distance` converts back."""
         if self._arc_unit is not None:
             arc = distance / self._arc_unit
             # An arc of π reaches everything, though longer arcs have shorter chords.
@@ -206,10 +227,6 @@ class Metric:
             self._callback.raise_failure()
         self.interruption.raise_if_requested()
 
-    def measuring(self) -> Self:
-        """A `with` block that gives kernels their `metric`, and ends in `raise_failure`."""
-        return self
-
     def __enter__(self) -> int:
         return self.code
 
@@ -225,8 +242,8 @@ class Metric:
         rows = np.arange(len(vectors), dtype=np.int32)
         gaps = np.empty(len(vectors))
         labels = np.empty_like(rows)
-        with self.measuring() as metric:
-            assign_rows(metric, centers, vectors, rows, new_tile(len(rows)), labels, gaps)
+        with self as code:
+            assign_rows(code, centers, vectors, rows, new_tile(len(rows)), labels, gaps)
         return labels.astype(np.int64), self.distance(gaps)
 
 

@@ -160,7 +160,7 @@ class CompactLadder:
 
         ahead, _, distances = self._feed(Plan(_ZERO_REACH, _ZERO_SOURCE, 0, now), batch, work)
         distinct = ahead.attractors[0, : ahead.attractor_counts[0]]
-        with metric.measuring() as code:
+        with metric as code:
             # Two of them can be 0 apart if distances underflow, or are not symmetric.
             least = max(_least_gap(code, pool.vectors, distinct), math.ulp(0))
         distances += len(distinct) * (len(distinct) - 1) // 2
@@ -183,7 +183,7 @@ class CompactLadder:
         finest = self.guesses.first_reaching(least)
         coarsest = max(finest, int(self.levels.first_guesses[top]))
         if len(arrivals):
-            with metric.measuring() as code:
+            with metric as code:
                 anchor = arrivals[0] if anchor is None else anchor
                 widest = _widest_gap(code, pool.vectors, int(anchor), arrivals)
             coarsest = max(coarsest, self.guesses.first_reaching(max(widest, least)))
@@ -219,7 +219,7 @@ class CompactLadder:
             capacity = min(capacity, count + guess + 1)
             room.ask(work_bytes + levels_bytes(capacity, slot_count, orphan_count))
             new = extended(new, new_levels(capacity, slot_count, orphan_count), count)
-            with metric.measuring() as code:
+            with metric as code:
                 guess, count, spent = feed(code, old, plan, new, pool, arrivals, work, guess, count)
             distances += spent
         return new, count, distances

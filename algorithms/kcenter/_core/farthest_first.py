@@ -71,7 +71,7 @@ def farthest_first(metric: Metric, vectors: Floats, k: int, first: int = 0) -> T
     block = whole_block(metric.code, vectors, k)
     gaps = np.full(len(vectors), np.inf)
     stop = metric.interruption.current_flag
-    with metric.measuring() as code:
+    with metric as code:
         count, widest = _traverse(code, vectors, block, gaps, centers, stop)
     return Traversal(centers[:count], metric.distance(widest))
 
@@ -99,12 +99,12 @@ class Coverage:
 
     def scan(self, row: int) -> Floats:
         """Fill `scanned` from a row, without making it a centre."""
-        with self.metric.measuring() as code:
+        with self.metric as code:
             measure(code, self._block, len(self.gaps), self._vectors, row)
         return self.scanned
 
     def add(self, center: int) -> None:
-        with self.metric.measuring() as code:
+        with self.metric as code:
             self.farthest = _add_center(code, self._vectors, self._block, self.gaps, center)
 
     def traverse(self, k: int, first: int = 0) -> Iterator[int]:

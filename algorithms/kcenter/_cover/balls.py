@@ -145,7 +145,7 @@ class Targets:
             totals += bonus[self.order]
         found = np.full(len(sources), NO_TARGET)
         for part, windows in self._windows(sources, reach, budget):
-            with self._metric.measuring() as code:
+            with self._metric as code:
                 _find_heaviest(code, self._block, self._vectors, windows, totals, found[part])
         found = np.unique(np.append(found[found != NO_TARGET], totals.argmax()))
         return self.order[found], totals[found]
@@ -154,7 +154,7 @@ class Targets:
         """The least separation of a source and a target that exceeds the reach, up to a limit."""
         least = limit
         for _, windows in self._windows(sources, limit, budget):
-            with self._metric.measuring() as code:
+            with self._metric as code:
                 least = min(least, _least_beyond(code, self._block, self._vectors, windows, reach))
         return least
 
@@ -162,7 +162,7 @@ class Targets:
         """All targets, each with one bit for every source, set if that is within reach."""
         bits = np.zeros((len(self.order), 1 + len(sources) // 64), np.uint64)
         for part, windows in self._windows(sources, reach, budget):
-            with self._metric.measuring() as code:
+            with self._metric as code:
                 _set_bits(code, self._block, self._vectors, windows, part.start, bits)
         return self.order, bits
 
@@ -171,7 +171,7 @@ class Targets:
     ) -> Floats:
         totals = np.zeros(len(self.order))
         for part, windows in self._windows(sources, reach, budget):
-            with self._metric.measuring() as code:
+            with self._metric as code:
                 _add_weights(code, self._block, self._vectors, windows, weights[part], totals)
         return totals
 

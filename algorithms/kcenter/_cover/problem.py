@@ -245,7 +245,7 @@ class VectorProblem(Problem):
 
     def table(self, points: Ints, centers: Centers) -> Floats:
         table = np.empty((len(points), len(centers)))
-        with self.metric.measuring() as code:
+        with self.metric as code:
             fill_table(code, self.vectors[points], self.vectors_of(centers), table)
         return table
 
@@ -307,7 +307,7 @@ class VectorProblem(Problem):
         gaps = np.empty(len(vectors))
         tile = new_tile(stop=self.metric.interruption.current_flag)
         for part in parts(len(rows), self.cost * len(centers) // 16):
-            with self.metric.measuring() as code:
+            with self.metric as code:
                 assign_rows(code, centers, vectors, rows[part], tile, labels, gaps)
         return labels.astype(np.int64), gaps
 

@@ -79,7 +79,7 @@ class BestCenters(Clustering):
     def catch_up(self) -> bool:
         """Begin an answer, which `conclude` ends. True if any point has departed since the last."""
         self._origins = self.clusters.center_vectors.copy()
-        with self.metric.measuring() as code:
+        with self.metric as code:
             departed, self.gap = policy.catch_up(
                 code, self.clusters, self.search, self.policy, self.store.rows, self._keys
             )
@@ -138,13 +138,13 @@ class BestCenters(Clustering):
 
     def adopt(self, rows: Indices) -> None:
         """Make these places centres, and the worst-served ones if slots are left over."""
-        with self.metric.measuring() as code:
+        with self.metric as code:
             adopt(code, self.clusters, self.store.rows, rows, self.worst)
         self.measure_radius()
 
     def conclude(self, now: float) -> None:
         """End an answer: keep its moves short, and note why each slot has changed."""
-        with self.metric.measuring() as code:
+        with self.metric as code:
             changed = (self.policy.by_slot[policy.BEFORE] != self.center_rows).nonzero()[0]
             if len(changed) and not self.placement.stays_put:
                 self._keep_moves_short(code, changed)
@@ -178,7 +178,7 @@ class BestCenters(Clustering):
         for slot in changed.tolist():  # last, so that their members have somewhere to go
             wanted.setdefault(slot, VACANT)
         present = self.center_rows.tolist()
-        with self.metric.measuring() as code:
+        with self.metric as code:
             for slot, row in wanted.items():
                 if row != present[slot]:
                     start_move(code, self.clusters, self.store.rows, slot, row)

@@ -72,7 +72,7 @@ class Clustering:
     def sole_members(self, slot: int, target: float) -> Indices:
         """The rows that no other centre reaches. They are valid until the next kernel runs."""
         rows = self.store.rows
-        with self.metric.measuring() as code:
+        with self.metric as code:
             return rows.scratch[: sole_members(code, self.clusters, rows, slot, target)]
 
     def follow(self, compaction: Compaction) -> int:

@@ -84,7 +84,7 @@ class Descent:
 
     def aim(self, radius: float, release: bool = False) -> None:
         state = self.search, self.clusters, self.rows
-        with self.metric.measuring() as code:
+        with self.metric as code:
             swap.set_aim(code, *state, self.metric.separation(radius), self.worst, release)
             swap.begin(code, *state)
 
@@ -92,7 +92,7 @@ class Descent:
         """Whether the aim was reached within about so many steps."""
         # Leaving the argument out, as the streaming kernels do, shares their compiled search.
         groups = () if self.groups is None else (self.groups,)
-        with self.metric.measuring() as code:
+        with self.metric as code:
             return swap.run(code, self.search, self.clusters, self.rows, steps, *groups)
 
     def _pursue(self, patience: int, allowance: Allowance) -> bool:

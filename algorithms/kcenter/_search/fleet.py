@@ -90,7 +90,7 @@ class Fleet(Clustering):
 
     def take_changes(self) -> None:
         """Take in the store's changes, and move nothing. There must be a centre."""
-        with self.metric.measuring() as code:
+        with self.metric as code:
             take_changes(code, self.clusters, self.store.rows)
         self.measure_radius()
 
@@ -273,7 +273,7 @@ class Fleet(Clustering):
         is_free[self.center_rows[slot]] = True
         free = np.flatnonzero(is_free).astype(np.int32)
         vectors = self.store.rows.vectors
-        with self.metric.measuring() as code:
+        with self.metric as code:
             site = nearest_candidate(
                 code, vectors, must_reach, target, origin.vector, sites.vectors, free
             )
@@ -307,5 +307,5 @@ class Fleet(Clustering):
             return
         self._moved_from.setdefault(slot, before)
         self._coords[slot] = place.coords[0]
-        with self.metric.measuring() as code:
+        with self.metric as code:
             place_center(code, self.clusters, self.store.rows, slot, place.vector, 0, place.site)

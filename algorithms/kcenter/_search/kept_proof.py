@@ -119,7 +119,7 @@ class KeptProof:
     def _take_arrivals(self, store: PointStore, certificate: Certificate) -> None:
         metric = self._metric
         reach = metric.separation(self._widened(certificate.radius, 1))
-        with metric.measuring() as code:
+        with metric as code:
             narrower = _reach_after_arrivals(
                 code,
                 self._block,

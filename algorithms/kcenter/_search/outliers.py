@@ -96,7 +96,7 @@ class StandIns:
         dense = np.zeros(len(places), np.int64)
         chosen = np.empty(k, np.int64)
         stop = metric.interruption.current_flag
-        with metric.measuring() as code:
+        with metric as code:
             _greedy(code, places, self._vectors, weights, *reaches, dense, chosen, stop)
         if weights.sum() > z:
             return None

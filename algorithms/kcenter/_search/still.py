@@ -50,7 +50,7 @@ def still_descent(
     rows.tally[ROW_COUNT] = count
     rows.tally[LIVE_COUNT] = np.count_nonzero(rows.state == LIVE)
     clusters = new_clusters(k, rows, new_tile(stop=metric.interruption.current_flag))
-    with metric.measuring() as code:
+    with metric as code:
         adopt(code, clusters, rows, centers, worst)
     search = new_search(k, 16 * k + 512, vectors.shape[1], _OWNERS)
     return Descent(metric, search, clusters, rows, worst, groups)
