@@ -20,7 +20,7 @@ from kcenter._distance.distance import LEAST_EMBEDDING_DIMENSION as LEAST_EMBEDD
 from kcenter._distance.distance import MANHATTAN, SQUARED, SQUARED_FLOAT32, separation
 from kcenter._distance.interruption import Interruption
 from kcenter._distance.scan import assign_rows, fill_table, new_tile
-from kcenter.arrays import Coords, Floats, Floats32, Ints, Mask
+from kcenter.arrays import Coords, Floats, Ints, Mask
 from kcenter.compiled import for_kernels, kernel
 
 MetricName = Literal["euclidean", "manhattan", "haversine", "cosine"]
@@ -250,7 +250,8 @@ class Metric:
 class Float32Metric(Metric):
     """`euclidean` or `cosine`, with vectors that are the points' own float32 coordinates.
 
-    The distances are those of the plain metric. `_distance/float32.py` has the layout.
+    The distances are those of the plain metric. `_distance/float32.py` has the layout. It packs
+    two coordinates into an entry, so a vector does not show whether `dimension` is odd or even.
     """
 
     def __init__(self, plain: Metric, dimension: int) -> None:
@@ -265,22 +266,8 @@ class Float32Metric(Metric):
 
     @staticmethod
     def suits(name: str | None, dimension: int) -> bool:
+        """Whether points of this metric and dimension may be held as float32."""
         return name in ("euclidean", "cosine") and dimension >= LEAST_EMBEDDING_DIMENSION
-
-    @staticmethod
-    def rounded(points: Coords) -> Floats32 | None:
-        """None if some of the points are too long or too short for float32."""
-        with np.errstate(over="ignore"):
-            rounded = for_kernels(points, np.float32)
-        if not float32.lengths_are_safe(rounded):
-            return None
-        vanished = rounded is not points and points[np.logical_not(rounded.any(axis=1))].any()
-        return None if vanished else rounded
-
-    @classmethod
-    def can_hold(cls, points: Coords) -> bool:
-        rounded = cls.rounded(points)
-        return rounded is points or (rounded is not None and np.array_equal(rounded, points))
 
     @property
     def loses_coords(self) -> bool:
@@ -297,7 +284,7 @@ class Float32Metric(Metric):
         return float32.axis_count(dimension)
 
     def vectors(self, points: Coords) -> Floats:
-        """For points that it `can_hold`."""
+        """The points must be exact as float32, and neither too long nor too short for it."""
         vectors = np.empty((len(points), self.axis_count(self.dimension)))
         self.write_vectors(points, vectors)
         return vectors

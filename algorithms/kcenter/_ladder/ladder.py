@@ -64,7 +64,6 @@ class Ladder:
     def __init__(self, k: int, epsilon: float, metric: Metric, work: Work, fixed: Floats) -> None:
         self._k = k
         self._fixed = fixed
-        self._metric = metric
         self._work = work
         self.guesses = Guesses(metric, epsilon / 2)
         self._tile: Tile | None = None  # all the levels share it
@@ -90,9 +89,9 @@ class Ladder:
         self.guesses.rest()
         self._tile = None
 
-    def _tile_for(self, capacity: int) -> Tile:
+    def _tile_for(self, store: PointStore, capacity: int) -> Tile:
         if self._tile is None:
-            self._tile = new_tile(capacity, self._metric.interruption.flag)
+            self._tile = new_tile(capacity, store.metric.interruption.flag)
         return self._tile
 
     def bracket(self, store: PointStore) -> Bracket:
@@ -150,7 +149,7 @@ class Ladder:
 
     def _estimate(self, store: PointStore) -> int:
         vectors = store.rows.vectors.take(store.live_rows(), axis=0)
-        centers, radius = farthest_first(self._metric, vectors, self._k)
+        centers, radius = farthest_first(store.metric, vectors, self._k)
         self._work.distances += len(centers) * len(vectors)
         return self.guesses.near(radius)
 
@@ -181,12 +180,12 @@ class Ladder:
         # The level is out of the cache while it changes, so a failing metric takes it along.
         level = self.levels.pop(index, None)
         if level is None:
-            tile = self._tile_for(store.columns.capacity)
+            tile = self._tile_for(store, store.columns.capacity)
             reach = self.guesses.reach(index)
-            fixed_reach = self._metric.separation(self.guesses.gamma(index))
+            fixed_reach = store.metric.separation(self.guesses.gamma(index))
             level = new_level(reach, self._k, store.rows, tile, self._fixed, fixed_reach)
-        feasible = catch_up(self._metric.code, level, store.rows)
-        self._metric.raise_failure()
+        feasible = catch_up(store.metric.code, level, store.rows)
+        store.metric.raise_failure()
         self._work.distances += int(level.tally[DISTANCES])
         self._work.reclusterings += int(level.tally[RECLUSTERINGS])
         level.tally[DISTANCES] = level.tally[RECLUSTERINGS] = 0
@@ -212,5 +211,5 @@ class Ladder:
                 homes = np.empty(capacity, np.int32)
                 next_member = np.empty(capacity, np.int32)
             renumber(level, store.rows, seen, homes, next_member)
-            tile = self._tile_for(capacity)
+            tile = self._tile_for(store, capacity)
             self.levels[index] = level._replace(homes=homes, next_member=next_member, tile=tile)

@@ -12,6 +12,7 @@ from kcenter._core.placement import Placement, PlacementName, Places, checked_pl
 from kcenter._core.solution import Solution
 from kcenter._distance.callback import DistanceFunction
 from kcenter._ladder.ladder import Ladder, Work
+from kcenter._models import precision
 from kcenter._models.streaming import SourceRows, Stats, StreamingKCenter
 from kcenter._search.answers import solution_of_fleet, solution_on_points, solution_without_points
 from kcenter._search.best_centers import BestCenters
@@ -30,6 +31,7 @@ from kcenter._search.fleet import Fleet
 from kcenter._search.kept_proof import KeptProofs
 from kcenter._search.paused import PausedCenters
 from kcenter._search.positions import NO_POSITIONS, Positions
+from kcenter._store.packed import PackedStore
 from kcenter._store.rows import NO_ROW
 from kcenter._store.store import Compaction, Point, PointStore
 from kcenter.arrays import AnyArray, Codes, Coords, Floats, Ids, Ints
@@ -117,7 +119,6 @@ class DynamicKCenter(StreamingKCenter):
         super().__init__(metric)
         self._refine = bool(refine)
         self._store: PointStore | None = None
-        self._stored_metric = self._metric  # or its `Float32Metric`, if the points are held so
         self._certified: Certified | None = None
         self._paused: PausedCenters | None = None  # in place of `_certified`, until the next answer
         self._placement = Placement()
@@ -132,7 +133,7 @@ class DynamicKCenter(StreamingKCenter):
 
     def __len__(self) -> int:
         """The number of live points."""
-        return 0 if self._store is None else len(self._store)
+        return 0 if (held := self._held_points) is None else len(held)
 
     @property
     def outliers(self) -> int:
@@ -167,7 +168,7 @@ class DynamicKCenter(StreamingKCenter):
         new.check(self._metric)
         if not self._refine and (new.stays_put or new.fixed):
             raise ValueError("with refine=False, which is the bare ladder, centres are live points")
-        if new.stays_put or new.fixed:
+        if precision.needs_float64(new):
             self._convert_to_float64()
         self._recall_last_given()
         old = self._placement
@@ -183,40 +184,23 @@ class DynamicKCenter(StreamingKCenter):
         """Keep the centres, but no bound and no memory of searches: the settings have changed."""
         fixed = self._placement.fixed.vectors
         ladder_k = self._k + self._outliers
-        self._ladder = Ladder(ladder_k, self._epsilon, self._stored_metric, self._work, fixed)
+        self._ladder = Ladder(ladder_k, self._epsilon, self._metric, self._work, fixed)
         self._proofs = KeptProofs()
         self._pause()
         if self._paused is not None:
             self._paused.start_afresh()
 
-    def _choose_precision(self, points: Coords) -> None:
-        """Hold float32 if the first points are that, and for as long as all later ones fit."""
-        if self._open_store() is None:
-            self._stored_metric = self._metric
-            if points.dtype == np.float32 and self._may_start_as_float32(points):
-                self._stored_metric = Float32Metric(self._metric, points.shape[1])
-            self._start_afresh()
-        elif self._stored_metric is not self._metric and not Float32Metric.can_hold(points):
-            self._convert_to_float64()
-
-    def _may_start_as_float32(self, points: Coords) -> bool:
-        """Sites, fixed centres and centres anywhere are float64, so their points are too."""
-        has_places = self._placement.stays_put or bool(self._placement.fixed)
-        if has_places or not Float32Metric.suits(self._metric.name, points.shape[1]):
-            return False
-        return Float32Metric.rounded(points) is not None
-
     def _convert_to_float64(self) -> None:
-        """Hold float64 from now on. The centres stay as they are."""
-        old = self._stored_metric
-        if old is self._metric:
+        """If the points are held as float32, hold them as float64. The centres stay as they are."""
+        held = self._held_points
+        if held is None or not isinstance(held.metric, Float32Metric):
             return
-        self._stored_metric = self._metric
         self._start_afresh()
         if self._paused is not None:
-            self._paused.convert(old, self._metric)
-        if (store := self._open_store()) is not None:
-            store.convert_to_float64()
+            self._paused.convert(held.metric, self._metric)
+        store = self._open_store()
+        assert store is not None
+        store.convert_to_float64()
 
     def _pause(self) -> None:
         """Drop the arrays behind the centres, which the next answer builds again."""
@@ -250,8 +234,13 @@ class DynamicKCenter(StreamingKCenter):
             certified.resume(self._paused)
         return certified
 
+    @property
+    def _held_points(self) -> PointStore | PackedStore | None:
+        """The store as it is, for its size or metric. A partitioned model may have packed it."""
+        return self._store
+
     def _open_store(self) -> PointStore | None:
-        """The store, for a call that reads or changes its rows."""
+        """The store, unpacked if need be, for a call that reads or changes its rows."""
         return self._store
 
     def _arrival_numbers(self, count: int) -> Ints:
@@ -436,19 +425,16 @@ class DynamicKCenter(StreamingKCenter):
         return sample_of(self._refined()[0], limit) if len(self) else None
 
     def stats(self) -> Stats:
-        row_count, store_bytes = self._store_size()
+        held = self._held_points
+        store_bytes = 0 if held is None else held.nbytes
         return Stats(
-            stored_points=row_count,
+            stored_points=0 if held is None else held.row_count,
             unflushed_points=0,
             state_bytes=self._own_bytes + store_bytes + self._ladder.nbytes + self._center_bytes,
             levels=len(self._ladder.levels),
             distances=self._work.distances,
             reclusterings=self._work.reclusterings,
         )
-
-    def _store_size(self) -> tuple[int, int]:
-        """In rows, and in bytes."""
-        return (0, 0) if self._store is None else (self._store.row_count, self._store.nbytes)
 
     @property
     def _centers(self) -> BestCenters | PausedCenters | None:
@@ -466,17 +452,17 @@ class DynamicKCenter(StreamingKCenter):
         )
         return sum(part.nbytes for part in parts if part is not None)
 
-    def _store_for(self, dimension: int) -> PointStore:
-        """A new store is the model's only once something has been put into it."""
-        if self._store is None:
-            return PointStore(self._stored_metric, dimension)
-        return self._store
+    def _new_store(self, first_points: Coords) -> PointStore:
+        metric = precision.metric_for_new_store(self._metric, self._placement, first_points)
+        return PointStore(metric, first_points.shape[1])
 
     def _store_changes(self, changes: Changes, by_source: SourceRows) -> Codes:
-        if self._store is None or self._stored_metric is not self._metric:
+        store = self._open_store()
+        if store is None:
+            store = self._new_store(changes.points)  # kept only if the changes succeed
+        elif not precision.can_hold(store.metric, changes.points):
             checked_ids(changes.ids, len(changes.ops))  # a call that fails must convert nothing
-            self._choose_precision(changes.points)
-        store = self._store_for(changes.points.shape[1])
+            self._convert_to_float64()
         outcomes = store.apply(changes, self._now, self._follow)
         self._store = store
         if (centers := self._centers) is not None and np.count_nonzero(changes.ops):

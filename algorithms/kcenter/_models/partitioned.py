@@ -14,6 +14,7 @@ from kcenter._core.disorder import Disorder
 from kcenter._core.room import Room
 from kcenter._core.saved import Saved, of_source, saved_coords, split_by_source
 from kcenter._distance.callback import DistanceFunction
+from kcenter._models import precision
 from kcenter._models.compact import CompactKCenter
 from kcenter._models.dynamic import DynamicKCenter
 from kcenter._models.streaming import SourceRows, StreamingKCenter
@@ -161,12 +162,8 @@ class PartitionedKCenter(Partitioned, DynamicKCenter):
         self._retention = KEEP_EVERYTHING
         self._packed: PackedStore | None = None  # in place of `_store`, while a small model rests
 
-    def __len__(self) -> int:
-        return 0 if (store := self._any_store) is None else len(store)
-
     @property
-    def _any_store(self) -> PartitionedStore | PackedStore | None:
-        """For the calls that do not wake a model."""
+    def _held_points(self) -> PartitionedStore | PackedStore | None:
         return self._store if self._packed is None else self._packed
 
     def _open_store(self) -> PartitionedStore | None:
@@ -175,23 +172,20 @@ class PartitionedKCenter(Partitioned, DynamicKCenter):
             self._packed = None
         return self._store
 
-    def _store_for(self, dimension: int) -> PartitionedStore:
-        store = self._open_store()
-        if store is None:
-            store = PartitionedStore(self._stored_metric, dimension)
-            store.forget(self._retention)
+    def _new_store(self, first_points: Coords) -> PartitionedStore:
+        metric = precision.metric_for_new_store(self._metric, self._placement, first_points)
+        store = PartitionedStore(metric, first_points.shape[1])
+        store.forget(self._retention)
         return store
 
     def rounded_for_storage(self, points: Coords) -> Coords:
         """The points rounded to float32 if the model would then hold them so, else as they are."""
-        is_float32 = self._stored_metric is not self._metric
-        if not (self._may_start_as_float32(points) if self._any_store is None else is_float32):
-            return points
-        rounded = Float32Metric.rounded(points)
+        if (held := self._held_points) is None:
+            is_float32 = precision.allows_float32(self._metric, self._placement, points.shape[1])
+        else:
+            is_float32 = isinstance(held.metric, Float32Metric)
+        rounded = precision.rounded_to_float32(points) if is_float32 else None
         return points if rounded is None else rounded
-
-    def _store_size(self) -> tuple[int, int]:
-        return (0, 0) if (store := self._any_store) is None else (store.row_count, store.nbytes)
 
     def rest(self) -> None:
         self._pause()
@@ -218,7 +212,9 @@ class PartitionedKCenter(Partitioned, DynamicKCenter):
         is_beyond_k = live_count + count > self._k + self._outliers
         searched = is_beyond_k and (is_first or live_count <= self._k + self._outliers)
         if needed or is_first or searched:
-            axes = self._stored_metric.axis_count(dimension)
+            held = self._held_points
+            metric = self._metric if held is None else held.metric
+            axes = metric.axis_count(dimension)
             needed += self._bytes_of_centers(capacity, axes)
             needed += self._ladder.bytes_over(capacity, axes, searched) - self._ladder.nbytes
         return max(0, needed)
@@ -246,7 +242,7 @@ class PartitionedKCenter(Partitioned, DynamicKCenter):
             held = packed.nbytes - packed.content_bytes
         else:
             capacity = next_capacity(0, dimension, 0, count)
-            row_bytes = point_bytes(self._stored_metric, dimension) + BOOKKEEPING_BYTES
+            row_bytes = point_bytes(self._metric, dimension) + BOOKKEEPING_BYTES
             held = 0
         return capacity, store_bytes(capacity, row_bytes) - held
 
@@ -282,7 +278,7 @@ class PartitionedKCenter(Partitioned, DynamicKCenter):
             np.array(limits, np.float64),
             bool(keep_departed),
         )
-        if (store := self._any_store) is not None:
+        if (store := self._held_points) is not None:
             store.forget(self._retention)
 
     def shrink(self) -> None:
@@ -293,7 +289,7 @@ class PartitionedKCenter(Partitioned, DynamicKCenter):
 
     @property
     def next_expiry(self) -> float:
-        return math.inf if (store := self._any_store) is None else store.next_expiry
+        return math.inf if (store := self._held_points) is None else store.next_expiry
 
     def get(self, id: Id) -> Point | None:
         """The live point with this id."""
@@ -319,12 +315,15 @@ class PartitionedKCenter(Partitioned, DynamicKCenter):
         return FrozenPoints(store.frozen())
 
     def _freeze_points(self) -> Callable[[], Saved]:
-        return dict if (store := self._any_store) is None else store.freeze()
+        return dict if (store := self._held_points) is None else store.freeze()
 
     def _restore_points(self, shared: Saved, by_source: dict[int, Saved]) -> None:
         coords = saved_coords(shared, self._metric, self._dimension)
-        self._choose_precision(coords)
-        store = self._store_for(coords.shape[1])
+        store = self._open_store()
+        if store is None:
+            store = self._new_store(coords)
+        elif not precision.can_hold(store.metric, coords):
+            self._convert_to_float64()
         store.restore(shared, coords, self._now, self._follow)
         self._store = store
         self._dimension = coords.shape[1]

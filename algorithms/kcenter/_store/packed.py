@@ -18,7 +18,7 @@ class PackedStore:
     """Holds the rows of a trimmed store in one array of records, which never changes."""
 
     def __init__(self, store: PartitionedStore) -> None:
-        self._metric = store.metric
+        self.metric = store.metric
         self._records = store.columns.records(store.row_count)
         self._id_text = store.id_text.tobytes()
         self._object_bytes = store.columns.object_bytes
@@ -64,7 +64,7 @@ class PackedStore:
 
     def unpacked(self) -> PartitionedStore:
         """The store again, with the same row numbers and keys."""
-        store = PartitionedStore(self._metric, self.dimension)
+        store = PartitionedStore(self.metric, self.dimension)
         store.load(self._records, self._id_text, self._seed)
         store.retention = self._retention
         store.waiting = self._waiting or WaitingRenewals()
