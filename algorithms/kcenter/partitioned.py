@@ -9,17 +9,16 @@ from kcenter._core.room import NoRoom
 from kcenter._core.saved import Saved
 from kcenter._distance.interruption import Interrupted
 from kcenter._models.compact import NO_CHANGES
-from kcenter._models.partitioned import (
-    PartitionedCompactKCenter,
-    PartitionedKCenter,
-    PartitionedModel,
-)
+from kcenter._models.partitioned_compact import PartitionedCompactKCenter
+from kcenter._models.partitioned_dynamic import PartitionedKCenter
 from kcenter._models.streaming import Stats
 from kcenter._search.browse import FrozenPoints, Sample
 from kcenter._solve.snapshot import Snapshot
 from kcenter._store.partitioned import LivePoints
 from kcenter._store.store import Point
 from kcenter.arrays import Id
+
+PartitionedModel = PartitionedKCenter | PartitionedCompactKCenter
 
 __all__ = [
     "DIRECT",
