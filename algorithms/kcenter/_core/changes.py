@@ -32,19 +32,41 @@ class Outcome(IntEnum):
 
 
 class Changes(NamedTuple):
-    """A batch of changes, as columns. They are trusted: the caller has checked them."""
+    """A batch of changes, as columns. A model trusts them, so the caller must have checked them.
+
+    Attributes
+    ----------
+    ops
+        An `Op` for each change, as uint8.
+    ids
+        The point that each change is about.
+    points
+        An insert's position. The row of a delete or renewal may hold any valid position.
+    expires_at
+        The expiry that an insert or renewal gives its point.
+    timestamps
+        When each position was observed. Of two inserts of one id, the newer gives the position.
+    written_at
+        When each change was written, on the model's clock. A change finds only a point that
+        expires after this time, however late it is applied.
+    record_times
+        When each change's record was written. This orders the changes of different sources.
+    sources
+        Where each change came from, as int32: `DIRECT`, or a partition's number from 1 up.
+    may_be_stale
+        Where False, an insert that is the latest change of its id counts whatever its timestamp.
+    groups, payloads
+        Optional objects that are stored with each inserted point.
+    """
 
     ops: Codes
     ids: Ids
-    points: Coords  # read for inserts; the other rows hold any valid position
+    points: Coords
     expires_at: Floats
     timestamps: Floats
-    # When each change was written, on the stream's own clock. It finds only points that expire
-    # later, whatever the time is when it is applied.
     written_at: Floats
-    record_times: Floats  # when its record was written; this orders changes of different sources
+    record_times: Floats
     sources: Indices
-    # If False, an insert that is the latest change of its id counts whatever its timestamp.
     may_be_stale: Mask
     groups: Sequence[object] | None = None
     payloads: Sequence[object] | None = None

@@ -28,32 +28,52 @@ NO_FIXED_CENTERS = FixedCenters(_NONE, _NONE, np.empty((0, 0)), _NONE, [])
 class Solution:
     """At most k centres, one per row of each array, in the order of their slots.
 
-    The certificate: `lower_bound` ≤ the best radius of any k centres in this `placement` ≤ the
-    true radius ≤ `radius`. Only a refined answer has steady slots, an exact radius, a worst-served
-    point and outliers.
+    It guarantees that `lower_bound` ≤ the best radius of any k centres in this `placement` ≤ the
+    true radius of these centres ≤ `radius`. Only an answer of `DynamicKCenter` with `refine=True`
+    has steady slots, an exact radius, a worst-served point and outliers.
+
+    Attributes
+    ----------
+    slots
+        Each centre's number, which stays when the centre moves.
+    ids, payloads
+        Those of each centre's point or site. They are None for a centre that is placed anywhere.
+    centers, expires_at
+        Each centre's coordinates, and when its point expires.
+    sizes
+        How many points are nearest to each centre. None in compact mode, which cannot know.
+    reasons
+        Why each slot last changed: "opened", "expired", "removed", "improved" or "site_closed".
+        Without steady slots it is always "recomputed".
+    moved
+        How far each centre is from where its slot was in the model's previous answer, or 0 if the
+        slot was vacant. None without steady slots.
+    fixed
+        The fixed centres, which serve too.
+    certificate
+        A proof that `verify` can check, after `effort` or `keep_proof`. Its own radius may be
+        below `lower_bound`.
+    worst_id, worst_point
+        The point that sets the radius.
+    outlier_ids, outlier_points
+        The points that the radius ignores, the farthest first.
     """
 
     slots: Ints
-    ids: AnyArray  # of the points or sites; None for a centre that is placed anywhere
+    ids: AnyArray
     centers: Floats
     radius: float
     lower_bound: float
     expires_at: Floats
-    sizes: Ints | None  # compact mode cannot know them
+    sizes: Ints | None
     payloads: list[object]
-    # Why each slot last changed: "opened", "expired", "removed", "improved" or "site_closed".
-    # Without steady slots it is always "recomputed".
     reasons: list[str]
-    # How far each centre is from where its slot was in the model's previous answer. It is 0 for a
-    # slot that was vacant. Without steady slots there is no such thing.
     moved: Floats | None = None
     placement: PlacementName = "points"
     fixed: FixedCenters = NO_FIXED_CENTERS
-    # After `effort`, or from a kept proof. Its own radius may be below `lower_bound`.
     certificate: Certificate | None = None
     worst_id: Id | None = None
     worst_point: Floats | None = None
-    # The points that the radius ignores, the farthest first.
     outlier_ids: AnyArray = field(default_factory=lambda: np.empty(0, np.int64))
     outlier_points: Floats = field(default_factory=lambda: np.empty((0, 0)))
 

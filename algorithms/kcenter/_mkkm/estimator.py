@@ -50,33 +50,34 @@ class GranularBallMKKM(
 
     `X` is an array or a SciPy sparse matrix. It is read in chunks and not copied, so beyond a few
     integers per row, memory depends only on the sample. It is linear in `sample_size` with graph
-    kernels, and quadratic with the others.
+    kernels, and quadratic with the others. Bad input raises `ValueError`.
 
     Parameters
     ----------
-    n_clusters
-        At most the number of rows that are distinct once scaled.
-    preset
-        `"default"`, `"paper"` or a `Preset`.
-    metric
+    n_clusters : default 8
+        How many clusters: at most the number of rows that are distinct once scaled.
+    preset : default "default"
+        Or `"paper"` for the published method, or your own `Preset`. `help(Preset)` compares them.
+    metric : default None
         `None` for a table of features: columns are z-scored, and a missing value is its column's
         mean (under `"paper"` or in sparse input, 0). With the name of a metric the rows are
         positions, and all columns get one shift and one factor, which keeps their shape.
         `"haversine"` and `"cosine"` work on unit vectors, and refuse `scale_columns=True`. Under
         `"manhattan"`, neighbours are found by that distance and Gaussian kernels become Laplacian.
         A function is not accepted: precompute a kernel instead.
-    kernels
-        `"graph"` or `"classic"` in place of the preset's. With `"precomputed"`, `X` is one (n, n)
+    kernels : default None, for the preset's
+        `"graph"`, `"classic"`, or `"precomputed"` to pass your own. In that case `X` is one (n, n)
         kernel or a (P, n, n) stack. Each is symmetrised, centred and given a unit diagonal. There
         is then no scaling, sampling, `predict` or `transform`, and only the paper's labelling.
-    scale_columns, scale_rows
+    scale_columns, scale_rows : default None
         Whether to z-score the columns, and then to give the rows unit length. `None` leaves it to
         `metric` and the preset. For sparse text, scale only the rows.
-    sample_size
-        The most rows that kernels are built on. It must be at least `n_clusters`.
-    memory_budget_mb
+    sample_size : default 3000
+        The most rows that kernels are built on. Each other row takes a vote of its five nearest
+        sampled rows. It must be at least `n_clusters`.
+    memory_budget_mb : default 2000
         A fit whose sample would need more is refused before it starts.
-    random_state
+    random_state : default None
         Drives all randomness.
 
     Attributes
@@ -99,13 +100,43 @@ class GranularBallMKKM(
         The text of each `KernelClusteringWarning` that the fit issued: a weight above 0.9, fewer
         clusters than asked for, or no convergence.
 
+    Limits
+    ------
+    - Touching clusters of very unequal size are split wrongly if they are curved, or if the sample
+      is too small for the Gaussian mixture that the default preset fits to them. For c clusters in
+      d columns, it needs 2(c+1)(d+1)(d+2) rows, and at least 50(c+1).
+    - A rare cluster is found only if it stands apart and has more than about ten distinct rows.
+      Repeated rows count once.
+    - Whitening, which the default preset applies to wide tables, helps most when clusters have
+      over 20 rows. `predict` and `transform` do not whiten, so new rows gain less.
+    - A kernel's weight does not measure its usefulness: the loss ignores variation within a ball.
+    - `"paper"` does not suit two-dimensional data: its scaling leaves only an angle, and one
+      kernel takes all the weight.
+    - Sparse rows are made dense, a chunk at a time, and the sample stays dense. Reduce very wide
+      data first.
+
     Examples
     --------
     >>> from sklearn.datasets import make_circles
     >>> X, ring = make_circles(400, noise=0.04, factor=0.5, random_state=0)
     >>> labels = GranularBallMKKM(n_clusters=2, random_state=0).fit_predict(X)
-    >>> len(set(zip(labels, ring)))
+    >>> len(set(zip(labels, ring)))  # each ring is one cluster
     2
+
+    With a metric, the rows are positions. The first three ports lie on both sides of the date line:
+
+    >>> ports = [[179.9, -16.8], [-179.9, -16.9], [179.8, -17]]
+    >>> ports += [[4.4, 51.9], [4.3, 51.2], [4.9, 52.4]]
+    >>> labels = GranularBallMKKM(2, metric="haversine", random_state=0).fit_predict(ports)
+    >>> (labels == labels[0]).tolist()
+    [True, True, True, False, False, False]
+
+    With your own kernels:
+
+    >>> from sklearn.metrics.pairwise import rbf_kernel
+    >>> kernels = [rbf_kernel(X[:200], gamma=gamma) for gamma in (1, 10)]
+    >>> GranularBallMKKM(2, kernels="precomputed", random_state=0).fit(kernels).kernel_names_
+    ['precomputed(0)', 'precomputed(1)']
     """
 
     def __init__(

@@ -1,4 +1,13 @@
-"""`DynamicKCenter`: checks input, and joins the point store to the ladder."""
+"""`DynamicKCenter`, the full-mode model: it keeps every live point.
+
+A change only goes into the `PointStore`. The next answer then brings three things up to date:
+
+1. `BestCenters` searches for good centres, on the live points or on sites.
+2. `Certified` gets a lower bound for them from the `Ladder`, and enforces the guarantee.
+3. For centres anywhere or on sites, the `Fleet` makes the shortest moves that match that radius.
+
+`_search/answers.py` turns the result into a `Solution`.
+"""
 
 import math
 from typing import TYPE_CHECKING, Any
@@ -14,7 +23,12 @@ from kcenter._distance.callback import DistanceFunction
 from kcenter._ladder.ladder import Ladder, Work
 from kcenter._models import precision
 from kcenter._models.streaming import SourceRows, Stats, StreamingKCenter
-from kcenter._search.answers import solution_of_fleet, solution_on_points, solution_without_points
+from kcenter._search.answers import (
+    solution_of_fleet,
+    solution_of_ladder,
+    solution_on_points,
+    solution_without_points,
+)
 from kcenter._search.best_centers import BestCenters
 from kcenter._search.browse import (
     Cursor,
@@ -53,8 +67,13 @@ class DynamicKCenter(StreamingKCenter):
 
     Each point announces its expiry, so clusters can be opened on long-lived points and seldom
     lose their centre. Updates only append to a store; `solution` does the clustering that they
-    left, at an amortised O(k) distances per point. Inserting a live id replaces its point. A call
-    that fails changes nothing. An instance is for one thread at a time, and releases the GIL.
+    left, at an amortised O(k) distances per point. With at most k distinct points the radius is 0,
+    and with none the answer is empty. Those two hold for the default placement, on points.
+
+    Bad input raises `ValueError`, and a call that fails changes nothing. Use a model from one
+    thread at a time. It releases the GIL, and is fastest with batches of hundreds of points or
+    more. The first use of each feature compiles it, for about a minute in all, and the result is
+    cached.
 
     Embeddings that come as float32 are held so, at a quarter of the memory under `cosine` and half
     under `euclidean`, until a point comes that float32 cannot hold. Distances stay exact.
@@ -71,13 +90,16 @@ class DynamicKCenter(StreamingKCenter):
         the triangle inequality.
     refine
         Keep steady centres in numbered slots, tightened by local search, with an exact radius.
-        `False` gives the ladder's own centres, which is faster.
+        `False` is faster, but `radius` is then only a bound, and the centres may be fewer than k
+        and all change at once.
     outliers
         The radius ignores this many worst-served points. The guarantee is then 13 + 6ε, or
         14 + 6ε for centres anywhere.
     placement
         Where a centre may stand: on live `"points"`, `"anywhere"`, or on `"sites"`. In the last
         two it stays when points go, and moves as little as it can. On sites the guarantee is 3 + ε.
+        A centre anywhere moves only to match the best known radius of centres on points, so it
+        may stay where a move would lower the radius. `solution(effort=...)` looks for such moves.
     slack
         Lets such centres keep a radius up to this share above the best known, to travel less. It
         multiplies the guarantee.
@@ -123,10 +145,10 @@ class DynamicKCenter(StreamingKCenter):
         self._paused: PausedCenters | None = None  # in place of `_certified`, until the next answer
         self._placement = Placement()
         self._fleet: Fleet | None = None
-        self._positions = NO_POSITIONS  # of the fleet, which outlast its arrays
-        self._last_given = NO_POSITIONS  # in the last answer that the caller took
+        self._positions = NO_POSITIONS  # of the fleet, kept even when `_fleet` is dropped
+        self._reported_positions = NO_POSITIONS  # the origin of the next answer's `moved`
         self._work = Work()
-        self._numbers_seen = 0
+        self._numbered_arrivals = 0  # the points that were inserted without ids
         self.reconfigure(k, epsilon, outliers)
         if placement or slack or sites is not None or fixed is not None:
             self.place(placement, slack=slack, sites=sites, fixed=fixed)
@@ -137,16 +159,20 @@ class DynamicKCenter(StreamingKCenter):
 
     @property
     def outliers(self) -> int:
+        """How many worst-served points the radius ignores."""
         return self._outliers
 
     def reconfigure(self, k: int, epsilon: float, outliers: int = 0) -> None:
         """Change the parameters, keeping the points, and the centres in the first k slots."""
-        checked = checked_count("k", k, least=1), checked_epsilon(epsilon)
-        if checked_count("outliers", outliers, least=0) and not self._refine:
+        k = checked_count("k", k, least=1)
+        epsilon = checked_epsilon(epsilon)
+        outliers = checked_count("outliers", outliers, least=0)
+        if outliers and not self._refine:
             raise ValueError("outliers must be 0 with refine=False, which is the bare ladder")
-        self._k, self._epsilon = checked
-        self._outliers = int(outliers)
-        self._start_afresh()
+        self._k = k
+        self._epsilon = epsilon
+        self._outliers = outliers
+        self._reset_search()
 
     def place(
         self,
@@ -158,7 +184,8 @@ class DynamicKCenter(StreamingKCenter):
     ) -> None:
         """Replace all four of the constructor's arguments of these names, keeping the points.
 
-        Centres off the points keep their positions, unless their site is removed.
+        An argument that is left out returns to its default, so repeat those that should stay.
+        Centres anywhere or on sites keep their positions, unless their site is removed.
         """
         checked_sites = checked_places("sites", sites, self._metric, self._dimension)
         dimension = self._dimension or Placement(sites=checked_sites).dimension
@@ -170,32 +197,32 @@ class DynamicKCenter(StreamingKCenter):
             raise ValueError("with refine=False, which is the bare ladder, centres are live points")
         if precision.needs_float64(new):
             self._convert_to_float64()
-        self._recall_last_given()
+        self._rebuild_reported_positions()
         old = self._placement
         self._placement = new
         self._dimension = self._dimension or new.dimension
         if not old.stays_put or not new.stays_put:
-            self._positions = self._last_given if new.stays_put else NO_POSITIONS
+            self._positions = self._reported_positions if new.stays_put else NO_POSITIONS
         if not np.array_equal(old.sites.vectors, new.sites.vectors):
             self._drop_centers()
-        self._start_afresh()
+        self._reset_search()
 
-    def _start_afresh(self) -> None:
-        """Keep the centres, but no bound and no memory of searches: the settings have changed."""
+    def _reset_search(self) -> None:
+        """After a change of settings: keep the centres, but drop bounds and search history."""
         fixed = self._placement.fixed.vectors
         ladder_k = self._k + self._outliers
         self._ladder = Ladder(ladder_k, self._epsilon, self._metric, self._work, fixed)
         self._proofs = KeptProofs()
         self._pause()
         if self._paused is not None:
-            self._paused.start_afresh()
+            self._paused.reset_search()
 
     def _convert_to_float64(self) -> None:
         """If the points are held as float32, hold them as float64. The centres stay as they are."""
         held = self._held_points
         if held is None or not isinstance(held.metric, Float32Metric):
             return
-        self._start_afresh()
+        self._reset_search()
         if self._paused is not None:
             self._paused.convert(held.metric, self._metric)
         store = self._open_store()
@@ -217,14 +244,15 @@ class DynamicKCenter(StreamingKCenter):
         self._certified = None
         self._paused = None
 
-    def _recall_last_given(self) -> None:
-        """Rebuild the last answer's positions from the paused centres, since `rest` drops them."""
-        is_forgotten = not len(self._last_given.slots) and not self._placement.stays_put
+    def _rebuild_reported_positions(self) -> None:
+        """Rebuild `_reported_positions` from the paused centres, if `rest` has dropped it."""
+        is_forgotten = not len(self._reported_positions.slots) and not self._placement.stays_put
         if is_forgotten and self._paused is not None and (store := self._open_store()) is not None:
-            self._last_given = self._paused.positions(store)
+            self._reported_positions = self._paused.positions(store)
 
     def _new_certified(self, store: PointStore) -> Certified:
-        self._recall_last_given()
+        """Build the search's arrays, starting from the paused centres if there are any."""
+        self._rebuild_reported_positions()
         slots_in_use = 0 if self._paused is None else len(self._paused.rows)
         best = BestCenters(
             self._k, self._outliers, store.metric, store, slots_in_use, self._placement
@@ -245,12 +273,12 @@ class DynamicKCenter(StreamingKCenter):
 
     def _arrival_numbers(self, count: int) -> Ints:
         numbers = super()._arrival_numbers(count)
-        # Only if the caller has named some points can a number be taken.
-        if self._numbers_seen < self._arrivals and (store := self._open_store()) is not None:
+        # A number can be in use only if the caller has given some points their ids.
+        if self._numbered_arrivals < self._arrivals and (store := self._open_store()) is not None:
             taken = numbers[store.find(numbers) != NO_ROW]
             if len(taken):
                 raise ValueError(f"arrival number {taken[0]} is a live point's id; pass ids")
-        self._numbers_seen += count
+        self._numbered_arrivals += count
         return numbers
 
     def remove(self, ids: Ids) -> int:
@@ -259,7 +287,10 @@ class DynamicKCenter(StreamingKCenter):
         return self._change_by_id(Op.DELETE, ids, np.full(len(ids), math.inf))
 
     def renew(self, ids: Ids, expires_at: ArrayLike | None = None, *, ttl: Any = None) -> int:
-        """Give live points a later or earlier expiry. Returns how many of the ids were live."""
+        """Give live points a later or earlier expiry. Returns how many of the ids were live.
+
+        `expires_at` and `ttl` are as for `insert`.
+        """
         ids, expires_at, ttl = aligned(None, {"ids": ids, "expires_at": expires_at, "ttl": ttl})
         ids = checked_ids(ids)
         return self._change_by_id(Op.RENEW, ids, self._expiries(expires_at, ttl, len(ids)))
@@ -276,7 +307,10 @@ class DynamicKCenter(StreamingKCenter):
             self._store.advance(self._now, self._follow)
 
     def solution(self, effort: float = 0) -> Solution:
-        """The centres at the current time, with their certificate.
+        """The answer at the current time: the centres, their radius and its lower bound.
+
+        The `Solution` has `.slots`, `.ids`, `.centers`, `.radius`, `.lower_bound` and more. Its
+        `.moved` is measured from the previous call of this method.
 
         With `effort`, search that many seconds for a smaller radius and a tighter bound. The
         model's own centres stay as they are.
@@ -284,9 +318,9 @@ class DynamicKCenter(StreamingKCenter):
         if effort != 0 and checked_seconds(effort) and (snapshot := self.snapshot()) is not None:
             return snapshot.improve(effort)
         answer = self._answer()
-        if answer.moved is not None and not self._last_given.matches(answer):
-            answer.moved[:] = self._last_given.distances_to(answer, self._metric)
-            self._last_given = Positions.opened(answer.slots, answer.centers)
+        if answer.moved is not None and not self._reported_positions.matches(answer):
+            answer.moved[:] = self._reported_positions.distances_to(answer, self._metric)
+            self._reported_positions = Positions.opened(answer.slots, answer.centers)
         return answer
 
     def _answer(self) -> Solution:
@@ -295,18 +329,7 @@ class DynamicKCenter(StreamingKCenter):
             return self._answer_without_points()
         if self._refine:
             return self._refined()[1]
-        rows, sizes, radius, lower_bound = self._ladder.bracket(store)
-        return Solution(
-            slots=np.arange(len(rows)),
-            ids=store.ids(rows),
-            centers=store.columns.coords(rows),
-            radius=radius,
-            lower_bound=lower_bound,
-            expires_at=store.rows.expires_at[rows],
-            sizes=sizes,
-            payloads=store.columns.objects("payloads", rows),
-            reasons=["recomputed"] * len(rows),
-        )
+        return solution_of_ladder(self._ladder.bracket(store), store)
 
     def _answer_without_points(self) -> Solution:
         self._drop_centers()
@@ -317,6 +340,7 @@ class DynamicKCenter(StreamingKCenter):
         return solution_without_points(self._positions, self._placement, self._k)
 
     def _refined(self) -> tuple[Clustering, Solution]:
+        """Bring the centres up to date. Returns their clusters and the answer. Needs a point."""
         if not self._refine:
             raise ValueError("this needs the refined answer, but the model has refine=False")
         with self._metric.interruption:
@@ -327,9 +351,11 @@ class DynamicKCenter(StreamingKCenter):
                 certified = self._new_certified(store)
             else:
                 self._paused = certified.paused()
-            # They are out of the model while they change, so a failure leaves only what was kept.
+            # Take both out of the model while they change. If the metric fails or the call is
+            # interrupted, the next answer starts again from `_paused` and `_positions`.
             fleet = self._fleet
-            self._certified = self._fleet = None
+            self._certified = None
+            self._fleet = None
             lower_bound = certified.update(self._now)
             plan = certified.best
             if self._placement.stays_put:
@@ -351,7 +377,8 @@ class DynamicKCenter(StreamingKCenter):
     def keep_proof(self, snapshot: "Snapshot", certificate: Certificate) -> None:
         """Give later answers the bound of `snapshot.prove(…)`, for as long as it stays true.
 
-        It is ignored after a change of settings or 16 later snapshots, or if the model's is better.
+        The certificate is ignored if the settings have changed since the snapshot, if 16 later
+        snapshots were taken, or if the model already has a better one.
         """
         if (
             self._proofs.awaits(snapshot.pending_proof)
@@ -360,7 +387,10 @@ class DynamicKCenter(StreamingKCenter):
             self._proofs.offer(snapshot.pending_proof, certificate, store)
 
     def snapshot(self) -> "Snapshot | None":
-        """The live points and their answer, to `improve` on any thread. None if there are none."""
+        """A copy of the live points and their answer, to `improve` or `prove` on another thread.
+
+        Returns None if there are no live points. `keep_proof` adopts the copy's proof.
+        """
         from kcenter._solve.snapshot import Snapshot  # the solver is slow to import
 
         if not len(self):
@@ -368,6 +398,9 @@ class DynamicKCenter(StreamingKCenter):
         clustering, solution = self._refined()
         assert self._certified is not None
         on_points = not self._placement.stays_put
+        positions = self._positions
+        if self._fleet is None:
+            positions = Positions.opened(solution.slots, solution.centers)
         return Snapshot(
             pending_proof=self._proofs.begin(clustering.store, on_points, self._outliers),
             solution=solution,
@@ -379,28 +412,31 @@ class DynamicKCenter(StreamingKCenter):
             now=self._now,
             k=self._k,
             placement=self._placement,
-            positions=self._positions
-            if self._fleet
-            else Positions.opened(solution.slots, solution.centers),
+            positions=positions,
         )
 
     def members(self, slot: int, limit: int | None = None, after: Cursor | None = None) -> Page:
-        """The live points nearest to a slot's centre.
+        """The points of a slot's cluster: the live points whose nearest centre is that slot's.
 
         With a `limit`, pass each page's `next` as `after`. A point that stays in the cluster
         meanwhile comes exactly once.
         """
-        clustering, solution = self._refined() if len(self) else (None, self._answer())
+        clustering = None
+        if len(self):
+            clustering, solution = self._refined()
+        else:
+            solution = self._answer_without_points()
         if slot not in solution.with_fixed()[0]:
             raise ValueError(f"slot {slot!r} has no centre")
-        return (
-            Page([], np.empty(0), None)
-            if clustering is None
-            else page_of(clustering, int(slot), limit, after)
-        )
+        if clustering is None:
+            return Page([], np.empty(0), None)
+        return page_of(clustering, int(slot), limit, after)
 
     def typical(self) -> dict[int, Point]:
-        """By slot, the member nearest to its cluster's mean. Centres lean to the odd ones."""
+        """A dict of each slot's most central member: the one nearest to its cluster's mean.
+
+        A centre is chosen to reach the cluster's farthest points, so it is often less typical.
+        """
         if not len(self):
             return {}
         clustering, solution = self._refined()
@@ -420,7 +456,10 @@ class DynamicKCenter(StreamingKCenter):
         return ids, distances
 
     def sample(self, limit: int) -> Sample | None:
-        """Up to `limit` live points, much the same from call to call. None if there are none."""
+        """A stable sample of up to `limit` live points, or None if there are no live points.
+
+        It changes little from call to call, so a picture of it does not flicker.
+        """
         limit = checked_count("limit", limit, least=1)
         return sample_of(self._refined()[0], limit) if len(self) else None
 
@@ -447,7 +486,7 @@ class DynamicKCenter(StreamingKCenter):
             self._fleet,
             self._placement,
             self._positions,
-            self._last_given,
+            self._reported_positions,
             self._proofs,
         )
         return sum(part.nbytes for part in parts if part is not None)
@@ -471,12 +510,13 @@ class DynamicKCenter(StreamingKCenter):
         return outcomes
 
     def _follow(self, compaction: Compaction) -> None:
+        """The store is about to renumber its rows. Pass that on to all that refers to them."""
         store = self._store
         if store is None:
             return
         self._ladder.follow(store, compaction)
         if not len(compaction.kept) and compaction.capacity < store.columns.capacity:
-            self._drop_centers()  # the stream has run dry
+            self._drop_centers()  # no point is left, and the store is shrinking
         if self._certified is not None:
             self._certified.best.follow(compaction)
         if self._fleet is not None:

@@ -21,12 +21,14 @@ _MOST_RUNS = 16  # a batch that changes source more often than this is cheaper t
 class Partitioned(StreamingKCenter):
     """What both partitioned models offer to a program that replays a log."""
 
-    # Before `apply` takes over a megabyte or so that `bytes_needed` may not foresee, it calls this
-    # with all the bytes that the batch will have taken by then. False makes it raise `NoRoom`.
+    # Only the compact model calls this. Its docstring says when.
     may_allocate: Callable[[int], bool] | None = None
 
     def apply(self, changes: Changes) -> Codes:
-        """Apply checked changes in order. Returns an `Outcome` for each."""
+        """Apply a batch in order, without checking it. Returns an `Outcome` for each change.
+
+        The first batch fixes the dimension of the points.
+        """
         laid_out = Changes(
             for_kernels(changes.ops, np.uint8),
             changes.ids,
@@ -43,6 +45,7 @@ class Partitioned(StreamingKCenter):
         return self._apply(laid_out)
 
     def _rows_by_source(self, changes: Changes) -> SourceRows:
+        """Split a batch into runs of one source, or group it by source if the runs are many."""
         sources = changes.sources
         ends_run = sources[:-1] != sources[1:]
         switches = np.count_nonzero(ends_run)
@@ -56,13 +59,19 @@ class Partitioned(StreamingKCenter):
         return [(int(sources[rows[0]]), rows) for rows in groups]
 
     def rewind(self, now: float) -> None:
-        """Set the clock back. Expired points that are still held and expire later live again."""
+        """Set the clock back. Points that are still held, and expire after `now`, live again.
+
+        A compact model may have lost expired points. Its bounds then cover only the others.
+        """
         self._now = checked_time(now, -math.inf)
 
     def forget(
         self, watermark: float, expired_by: float | Mapping[int, float], keep_departed: bool = True
     ) -> None:
-        """Say what no unread change can need. Until the first call, everything is kept.
+        """Let go of deleted and expired points. Until the first call, all of them are kept.
+
+        They are kept because a change that is read late may concern them. The `watermark` is the
+        record time up to which every source has been read.
 
         A point that is not live may be cleared away once it has expired by `expired_by`, and the
         record of its last change is no later than the `watermark`. With `keep_departed=False`,
@@ -71,15 +80,18 @@ class Partitioned(StreamingKCenter):
         """
 
     def shrink(self) -> None:
-        """Give back the memory of points that are forgotten."""
+        """Free the memory of the points that `forget` has let go of."""
 
     @abstractmethod
     def rest(self) -> None:
-        """Drop all that can be rebuilt, for a model that is idle. The answer stays the same."""
+        """Drop all that can be rebuilt, until the next change or answer. Call it on an idle model.
+
+        The answer stays the same. A five-point model goes from about 35 kB to 6 kB.
+        """
 
     @abstractmethod
     def bytes_needed(self, count: int, dimension: int) -> int:
-        """About how much `state_bytes` will grow by so many more changes and then an answer.
+        """Estimate how much `stats().state_bytes` will grow after `count` changes and an answer.
 
         Payloads, groups and the text of ids are not included.
         """
@@ -87,17 +99,20 @@ class Partitioned(StreamingKCenter):
     def interrupt(self) -> None:
         """From any thread: make a call that is computing an answer raise `Interrupted`.
 
-        It has no effect on `apply`, nor on any call that starts later.
+        The centres keep their slots. It has no effect on `apply`, nor on a call that starts later.
         """
         self._metric.interruption.request()
 
     @property
     @abstractmethod
     def next_expiry(self) -> float:
-        """No answer changes before this time, unless changes are applied. It may be too early."""
+        """A time before which no live point expires. The next expiry may be later than this."""
 
     def freeze(self) -> Callable[[], Saved]:
-        """The whole model as it is now, but for its clock. Call the result later, on any thread."""
+        """Save the points as they are now, for `restore`. The clock and centres are not saved.
+
+        Returns a function that gives the saved arrays. Call it later, on any thread.
+        """
         disorder: Saved = {}
         for source, measure in self._disorder.items():
             disorder |= of_source(source, measure.saved())
@@ -108,7 +123,7 @@ class Partitioned(StreamingKCenter):
     def _freeze_points(self) -> Callable[[], Saved]: ...
 
     def restore(self, saved: Saved) -> None:
-        """Add what a model with the same settings has frozen.
+        """Add the points that `freeze` saved from a model with the same settings.
 
         Of two points with one id, the later timestamp wins, or else the one restored last.
         Malformed arrays raise `ValueError`, and change nothing.

@@ -20,6 +20,13 @@ class PartitionedCompactKCenter(Partitioned, CompactKCenter):
 
     Each source keeps its own order, and so its own H, however they are interleaved. Nothing is
     held for late changes, so `rewind` revives only the points that happen to be stored still.
+
+    Attributes
+    ----------
+    may_allocate
+        None, or your function of a number of bytes. `apply` calls it before it takes over a
+        megabyte or so that `bytes_needed` may not foresee, with all the bytes that the batch will
+        have taken by then. If it returns False, `apply` raises `NoRoom` and changes nothing.
     """
 
     _expired_by: float | Mapping[int, float] = -math.inf
@@ -57,7 +64,11 @@ class PartitionedCompactKCenter(Partitioned, CompactKCenter):
             sketch.trim()
 
     def bytes_needed(self, count: int, dimension: int) -> int:
-        """For the source that needs most. `may_allocate` covers levels, and further sources."""
+        """Estimate how much `stats().state_bytes` will grow after `count` points of one source.
+
+        It assumes the source that needs most. New levels and further sources are not included:
+        `apply` asks `may_allocate` for those.
+        """
         if not self._sketches:
             return new_sketch_bytes(self._metric, dimension, count)
         return max(sketch.bytes_needed(count) for sketch in self._sketches.values())

@@ -21,17 +21,18 @@ from kcenter._store.packed import MOST_PACKED_ROWS, PackedStore
 from kcenter._store.partitioned import BOOKKEEPING_BYTES, LivePoints, PartitionedStore
 from kcenter._store.rows import NO_ROW
 from kcenter._store.store import Point, next_capacity, store_bytes
-from kcenter.arrays import Coords, Id
+from kcenter.arrays import Coords, Floats, Id, Indices
 from kcenter.inputs import checked_ids, checked_points
 from kcenter.metrics import Float32Metric, MetricName
 
 
 class PartitionedKCenter(Partitioned, DynamicKCenter):
-    """A `DynamicKCenter` whose changes come from several sources, read in any order.
+    """A `DynamicKCenter` whose changes come from several sources, some read later than others.
 
     An id is one point. The newest insert gives its position, and a delete or renewal counts if
     its record is later than that insert's, whichever is applied first. For that the model holds
     expired and deleted points, and renewals that found nothing, until `forget` lets them go.
+    `help(kcenter.partitioned)` has the rules in full, with examples.
     """
 
     _store: PartitionedStore | None
@@ -76,9 +77,8 @@ class PartitionedKCenter(Partitioned, DynamicKCenter):
         self._pause()
         self._ladder.rest()
         if self._paused is not None and not self._placement.stays_put:
-            self._last_given = (
-                NO_POSITIONS  # they would take as much as the points, if those are few
-            )
+            # In a small model these take as much memory as the points, and can be rebuilt.
+            self._reported_positions = NO_POSITIONS
         if not len(self):
             self._drop_centers()
         if self._packed is not None and self._packed.has_garbage():
@@ -92,16 +92,16 @@ class PartitionedKCenter(Partitioned, DynamicKCenter):
     def bytes_needed(self, count: int, dimension: int) -> int:
         capacity, needed = self._store_growth(count, dimension)
         live_count = len(self)
-        is_first = self._certified is None and live_count + count > 0
+        is_first_answer = self._certified is None and live_count + count > 0
         # The ladder is not needed while every point can be a centre or an outlier.
         is_beyond_k = live_count + count > self._k + self._outliers
-        searched = is_beyond_k and (is_first or live_count <= self._k + self._outliers)
-        if needed or is_first or searched:
+        builds_ladder = is_beyond_k and (is_first_answer or live_count <= self._k + self._outliers)
+        if needed or is_first_answer or builds_ladder:
             held = self._held_points
             metric = self._metric if held is None else held.metric
             axes = metric.axis_count(dimension)
             needed += self._bytes_of_centers(capacity, axes)
-            needed += self._ladder.bytes_over(capacity, axes, searched) - self._ladder.nbytes
+            needed += self._ladder.bytes_over(capacity, axes, builds_ladder) - self._ladder.nbytes
         return max(0, needed)
 
     def _bytes_of_centers(self, capacity: int, axes: int) -> int:
@@ -177,18 +177,18 @@ class PartitionedKCenter(Partitioned, DynamicKCenter):
         return math.inf if (store := self._held_points) is None else store.next_expiry
 
     def get(self, id: Id) -> Point | None:
-        """The live point with this id."""
+        """The live point with this id, or None."""
         if (store := self._store_to_read()) is None:
             return None
         rows = store.find(checked_ids([id]))
         return None if rows[0] == NO_ROW else store.points(rows)[0]
 
     def _store_to_read(self) -> PartitionedStore | None:
-        """A packed store is unpacked for the caller alone, so that the model goes on resting."""
+        """The store, or a temporary unpacked copy, so that a resting model stays packed."""
         return self._store if self._packed is None else self._packed.unpacked()
 
     def freeze_live(self) -> Callable[[], LivePoints]:
-        """The live points as they are now. Call the result later, on any thread."""
+        """Return a function that gives the points that are live now. Call it on any thread."""
         if (store := self._store_to_read()) is None:
             return lambda: LivePoints(np.empty(0, np.int64), np.empty((0, 0)), [], np.empty(0), [])
         return store.freeze_live()
@@ -214,7 +214,7 @@ class PartitionedKCenter(Partitioned, DynamicKCenter):
         self._dimension = coords.shape[1]
 
     def center_ids(self) -> dict[int, Id]:
-        """By slot, the points or sites of the best known centres, for `restore_centers`."""
+        """By slot, the id of each best known centre's point or site, for `restore_centers`."""
         centers = self._centers
         if centers is None or (store := self._store_to_read()) is None:
             return {}
@@ -225,23 +225,23 @@ class PartitionedKCenter(Partitioned, DynamicKCenter):
         return dict(zip(slots.tolist(), ids.tolist(), strict=True))
 
     def positions(self) -> dict[int, list[float]]:
-        """By slot, the coordinates of centres that stay put, for `restore_positions`."""
+        """By slot, the coordinates of centres anywhere or on sites, for `restore_positions`."""
         return dict(
             zip(self._positions.slots.tolist(), self._positions.coords.tolist(), strict=True)
         )
 
     def restore_positions(self, positions: Mapping[int, Sequence[float]]) -> None:
-        """Have centres that stay put go on from where they stood."""
+        """Put centres anywhere or on sites back at their earlier `positions()`."""
         slots = sorted(slot for slot in positions if slot >= 0)
         if slots and self._placement.stays_put:
             given = [positions[slot] for slot in slots]
             coords = checked_points(given, self._metric, self._dimension)
             self._dimension = coords.shape[1]
-            self._positions = self._last_given = Positions.opened(np.array(slots), coords)
+            self._positions = self._reported_positions = Positions.opened(np.array(slots), coords)
             self._fleet = None
 
     def restore_centers(self, centers: Mapping[int, Id]) -> None:
-        """Go on from earlier `center_ids`, as far as those points are live or those sites open."""
+        """Start from earlier `center_ids()`. Points and sites that have gone are skipped."""
         sites = self._placement.sites
         slots = [slot for slot in centers if 0 <= slot < self._k]
         if not slots or (store := self._store_to_read()) is None:
@@ -252,14 +252,17 @@ class PartitionedKCenter(Partitioned, DynamicKCenter):
             rows[slots] = [site_of.get(str(centers[slot]), NO_ROW) for slot in slots]
         else:
             rows[slots] = store.find(checked_ids([centers[slot] for slot in slots]))
-        vectors = sites.vectors if sites else store.rows.vectors
-        # A centre may have moved onto another since. Adding 0 makes -0.0 the same place as 0.0.
-        places = set()
-        for slot in np.flatnonzero(rows != NO_ROW).tolist():
-            place = (vectors[rows[slot]] + 0.0).tobytes()
-            if place in places:
-                rows[slot] = NO_ROW
-            places.add(place)
-        if places:
+        _vacate_repeated_positions(rows, sites.vectors if sites else store.rows.vectors)
+        if (rows != NO_ROW).any():
             self._certified = None
             self._paused = PausedCenters.on_rows(rows, store, on_sites=bool(sites))
+
+
+def _vacate_repeated_positions(rows: Indices, vectors: Floats) -> None:
+    """Of slots at one position, keep the first. A saved centre may have moved onto another."""
+    seen = set()
+    for slot in np.flatnonzero(rows != NO_ROW).tolist():
+        position = (vectors[rows[slot]] + 0.0).tobytes()  # adding 0 turns -0.0 into 0.0
+        if position in seen:
+            rows[slot] = NO_ROW
+        seen.add(position)

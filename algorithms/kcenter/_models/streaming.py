@@ -64,19 +64,26 @@ class StreamingKCenter(ABC):
 
     @property
     def k(self) -> int:
+        """The most centres that an answer may have."""
         return self._k
 
     @property
     def epsilon(self) -> float:
+        """The tolerance ε in the guarantee."""
         return self._epsilon
 
     @property
     def now(self) -> float:
+        """The model's time. It is -inf until the first `advance`."""
         return self._now
 
     @property
     def disorder(self) -> int:
-        """H, within a factor 2, by the expiries that points announced."""
+        """H: how far out of order points expire, estimated within a factor 2.
+
+        H is the most arrivals between a point and a later one that expires sooner, going by the
+        expiries that they announced. Equal lifetimes give 0.
+        """
         return max((each.estimate(self._now) for each in self._disorder.values()), default=0)
 
     def insert(
@@ -90,9 +97,27 @@ class StreamingKCenter(ABC):
     ) -> None:
         """Add points of shape (n, d), each live while `now < expires_at`.
 
-        In place of `expires_at`, `ttl` gives lifetimes from `now`, as numbers or timedeltas.
-        Without `ids`, points are numbered by arrival, from 0. Each payload comes back with its
-        point when that is a centre.
+        Parameters
+        ----------
+        points
+            A list, an array, or a pandas or polars frame. A frame's columns must match those of
+            the first frame.
+        expires_at
+            One time for all the points, or one for each. Times are numbers or datetimes, which
+            are UTC if they have no zone. Use `math.inf` for a point that stays.
+        ids
+            Strings or integers. They default to arrival numbers, from 0. `DynamicKCenter`
+            replaces a live point that has the same id.
+        ttl
+            In place of `expires_at`: lifetimes, as numbers or timedeltas. They count from the
+            last `advance`.
+        payloads
+            An object for each point, which comes back with it when it is a centre.
+
+        Notes
+        -----
+        pandas Series are paired with a frame of points by index. Without a frame, their indexes
+        must agree.
         """
         checked = self._checked_coords(points)
         count = len(checked)
@@ -134,6 +159,7 @@ class StreamingKCenter(ABC):
         return self._apply(direct_changes(op, ids, points, expiries, payloads, self._now))
 
     def _apply(self, changes: Changes) -> Codes:
+        """Store a batch, and update each source's H. Every change comes through here."""
         if not len(changes.ops):
             checked_ids(changes.ids, count=0)
             return changes.ops
@@ -156,7 +182,10 @@ class StreamingKCenter(ABC):
         """Take in at least one change, or fail and change nothing. Gives an `Outcome` for each."""
 
     def advance(self, now: float | np.datetime64) -> None:
-        """Move the clock forward, expiring every point with `expires_at <= now`."""
+        """Move the clock forward. A point is live while `now < expires_at`.
+
+        `now` is a number or a datetime, which is UTC if it has no zone.
+        """
         self._now = checked_time(now, self._now)
 
     @abstractmethod
@@ -173,7 +202,7 @@ class StreamingKCenter(ABC):
         return slots[nearest], distances
 
     def _answer(self) -> Solution:
-        """For the model's own use. It is not the previous answer that `moved` is measured from."""
+        """The answer for the model's own use, which does not reset the origin of `moved`."""
         return self.solution()
 
     @property
@@ -183,4 +212,4 @@ class StreamingKCenter(ABC):
 
     @abstractmethod
     def stats(self) -> Stats:
-        """Memory now, and work so far."""
+        """The memory that the model uses now, and the work that it has done so far."""

@@ -6,18 +6,37 @@ import numpy as np
 
 from kcenter._core.placement import Placement
 from kcenter._core.solution import NO_FIXED_CENTERS, FixedCenters, Solution
+from kcenter._ladder.ladder import Bracket
 from kcenter._search.best_centers import BestCenters
 from kcenter._search.clustering import Clustering
 from kcenter._search.clusters import VACANT
 from kcenter._search.fleet import Fleet
 from kcenter._search.policy import REASON, Reason
 from kcenter._search.positions import Positions
+from kcenter._store.store import PointStore
 from kcenter.arrays import Ints
 
 _REASONS = [reason.name.lower() for reason in Reason]
 
 
+def solution_of_ladder(bracket: Bracket, store: PointStore) -> Solution:
+    """The answer with `refine=False`: the ladder's own centres, which have no steady slots."""
+    rows = bracket.center_rows
+    return Solution(
+        slots=np.arange(len(rows)),
+        ids=store.ids(rows),
+        centers=store.columns.coords(rows),
+        radius=bracket.radius,
+        lower_bound=bracket.lower_bound,
+        expires_at=store.rows.expires_at[rows],
+        sizes=bracket.sizes,
+        payloads=store.columns.objects("payloads", rows),
+        reasons=["recomputed"] * len(rows),
+    )
+
+
 def solution_on_points(best: BestCenters, lower_bound: float) -> Solution:
+    """The answer for centres on live points."""
     store = best.store
     center_rows = best.center_rows
     slots = (center_rows != VACANT).nonzero()[0]
@@ -40,12 +59,13 @@ def solution_on_points(best: BestCenters, lower_bound: float) -> Solution:
 
 
 def solution_of_fleet(fleet: Fleet, lower_bound: float) -> Solution:
+    """The answer for centres anywhere or on sites."""
     centers = _center_fields(fleet.positions, fleet.placement, fleet.slot_count, fleet.sizes)
     return Solution(lower_bound=lower_bound, **centers, **_radius_fields(fleet))
 
 
 def solution_without_points(positions: Positions, placement: Placement, k: int) -> Solution:
-    """Centres that stay put, and fixed ones, are still there."""
+    """The answer when no point is live. Centres anywhere, on sites or fixed are still there."""
     return Solution(radius=0.0, lower_bound=0.0, **_center_fields(positions, placement, k, None))
 
 

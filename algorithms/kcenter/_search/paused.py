@@ -77,7 +77,7 @@ class PausedCenters:
         for slot in [slot for slot in self.departed_vectors if slot >= count]:
             del self.departed_vectors[slot]
 
-    def start_afresh(self) -> None:
+    def reset_search(self) -> None:
         """Forget the bounds and searches so far, which other settings have made void."""
         self.ledger[:] = 0
         self.lower_bound = 0.0
