@@ -28,7 +28,9 @@ def _type_hint(_context: Any, array: Any, row: Any) -> Any:
         flag = ir.IntType(32)
         prototype = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
         hint = builder.module.declare_intrinsic("llvm.prefetch", [address.type], prototype)
-        for_reading, keep_near, is_data = flag(0), flag(3), flag(1)
+        for_reading = flag(0)
+        keep_near = flag(3)
+        is_data = flag(1)
         builder.call(hint, [address, for_reading, keep_near, is_data])
         return context.get_dummy_value()
 

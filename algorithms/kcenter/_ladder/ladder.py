@@ -4,6 +4,9 @@ The paper updates a level for every guess γ_i = (1+ε/2)^i on every point, some
 ordinary map. But any i whose level is feasible while that of i−1 is not is a certificate, even
 though feasibility is not monotone. So levels are a cache: each is built when a search first asks
 for it and catches up when asked again, and a typical answer touches two.
+
+A level is *feasible* if its centres reach every point within 2γ. If it is not, it proves that the
+best radius is above γ. `level.py` has the details.
 """
 
 import math
@@ -67,7 +70,7 @@ class Ladder:
         self._work = work
         self.guesses = Guesses(metric, epsilon / 2)
         self._tile: Tile | None = None  # all the levels share it
-        self._last: int | None = None
+        self._last: int | None = None  # the index of the last bracket's upper level
         self._halvings = 0
         self.levels: dict[int, Level] = {}  # the least recently used first
 
@@ -78,7 +81,7 @@ class Ladder:
         return self.bytes_over(0, 0, searched=False)
 
     def bytes_over(self, capacity: int, axes: int, searched: bool) -> int:
-        """Over a store of that size: with the present levels, or with all that a search builds."""
+        """The memory for a store of that size: of the present levels, or after a full search."""
         count = _MOST_LEVELS if searched else len(self.levels)
         levels = count and count * level_bytes(self._k, capacity, axes) + tile_bytes(capacity)
         return _OVERHEAD_BYTES + levels + self.guesses.nbytes
@@ -95,7 +98,7 @@ class Ladder:
         return self._tile
 
     def bracket(self, store: PointStore) -> Bracket:
-        """For a store that has live points."""
+        """Find a feasible level just above an infeasible one. The store must have live points."""
         index = None
         if self._last is not None:
             index = self._search(
@@ -117,7 +120,7 @@ class Ladder:
         )
 
     def lower_bound(self, store: PointStore) -> float:
-        """From the last pair's lower level alone, for as long as that stays infeasible."""
+        """The last bracket's bound if its lower level is still infeasible, or else a new one."""
         if self._last is None or self._last == ZERO:
             return self.bracket(store).lower_bound
         lower = self._last - 1
@@ -127,7 +130,7 @@ class Ladder:
         return self._bound_from(lower)
 
     def try_to_prove(self, store: PointStore, lower_bound: float) -> float:
-        """A lower bound at least that high, if the one level that could prove it does; else 0."""
+        """Test the one level that could prove this bound. Returns the bound it proves, or 0."""
         index = self.guesses.near(2 * lower_bound * (1 + 2 * ROUNDING_MARGIN))
         if self._feasible(store, index):
             return 0.0
@@ -148,13 +151,18 @@ class Ladder:
         return self.guesses.gamma(infeasible) * (1 - ROUNDING_MARGIN)
 
     def _estimate(self, store: PointStore) -> int:
+        """The index of a level near the best radius, from farthest-first."""
         vectors = store.rows.vectors.take(store.live_rows(), axis=0)
         centers, radius = farthest_first(store.metric, vectors, self._k)
         self._work.distances += len(centers) * len(vectors)
         return self.guesses.near(radius)
 
     def _search(self, store: PointStore, start: int, farthest: float) -> int | None:
-        """Gallop from `start`, at most `farthest` levels, until feasibility flips; then bisect."""
+        """The index of a feasible level just above an infeasible one, or None if none is found.
+
+        It doubles its stride from `start` until feasibility flips, and then bisects. It gives up
+        once it is more than `farthest` levels away.
+        """
         feasible = self._feasible(store, start)
         if start == ZERO:
             return start if feasible else None
@@ -171,13 +179,17 @@ class Ladder:
         high = max(near, far)
         while high - low > 1:
             middle = (low + high) // 2
-            low, high = (low, middle) if self._feasible(store, middle) else (middle, high)
+            if self._feasible(store, middle):
+                high = middle
+            else:
+                low = middle
         if high not in self.levels:
             self._feasible(store, high)
         return high
 
     def _feasible(self, store: PointStore, index: int) -> bool:
-        # The level is out of the cache while it changes, so a failing metric takes it along.
+        """Build a level or bring it up to date, and say whether it is feasible."""
+        # It is out of the cache while it changes, so it is dropped if the metric fails.
         level = self.levels.pop(index, None)
         if level is None:
             tile = self._tile_for(store, store.columns.capacity)

@@ -87,7 +87,7 @@ class BestCenters(Clustering):
         return departed
 
     def note_renewals(self, count: int) -> None:
-        """Each will show as a departure and an arrival."""
+        """Count renewals, which the store shows as a departure and an arrival each."""
         self.policy.ledger[policy.RENEWALS] += count
 
     def paused(self) -> PausedCenters:

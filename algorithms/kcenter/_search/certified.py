@@ -1,4 +1,7 @@
-"""Holds the best centres to the guarantee, with the ladder as judge and as fallback."""
+"""Gives the search's centres a lower bound from the ladder, and enforces the guarantee.
+
+If their radius is too many times that bound, centres from the ladder take their place.
+"""
 
 import numpy as np
 
@@ -32,13 +35,15 @@ class Certified:
         self._outliers = len(best.worst) - 1
         self._factor = guarantee(best.placement.name, epsilon, self._outliers)
         self._lower_bound = 0.0
-        self._usual_ratio = 0.0
-        # The ladder's bounds hold for any centres; the greedy's may need the present points.
-        self._ends_with_arrival = False
+        self._usual_ratio = 0.0  # radius ÷ bound, after the last full search of the ladder
+        # An arrival never lowers the ladder's bound, which is for centres anywhere. But a bound
+        # from `_refute_or_cover` may be for centres on the present points, and a new point is a
+        # new place for a centre.
+        self._arrival_voids_bound = False
 
     def paused(self) -> PausedCenters:
         paused = self.best.paused()
-        paused.lower_bound = 0.0 if self._ends_with_arrival else self._lower_bound
+        paused.lower_bound = 0.0 if self._arrival_voids_bound else self._lower_bound
         paused.usual_ratio = self._usual_ratio
         return paused
 
@@ -55,8 +60,8 @@ class Certified:
         radius = best.radius
         if radius == 0:
             self._lower_bound = 0.0
-        elif departed or (arrived and self._ends_with_arrival):
-            self._ends_with_arrival = False
+        elif departed or (arrived and self._arrival_voids_bound):
+            self._arrival_voids_bound = False
             self._lower_bound = self._ladder.lower_bound(best.store)
         if best.placement.name == "sites" and radius:
             # Of any z+1 points, one must be served.
@@ -76,6 +81,7 @@ class Certified:
         return self._lower_bound
 
     def _certify(self) -> None:
+        """Search the ladder for a bound, and replace the centres until they meet the guarantee."""
         best = self.best
         bracket = self._ladder.bracket(best.store)
         while self._misses_narrowly(bracket) and self._ladder.make_finer():
@@ -86,7 +92,7 @@ class Certified:
             verdict = self._refute_or_cover(bracket)
             if isinstance(verdict, float):
                 self._lower_bound = verdict
-                self._ends_with_arrival = not best.placement.stays_put
+                self._arrival_voids_bound = not best.placement.stays_put
                 return
             best.adopt(verdict)
             if best.radius >= before:  # only rounding, or a function that is no metric

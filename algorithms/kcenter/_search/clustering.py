@@ -1,4 +1,4 @@
-"""Centres in slots, with every live row's nearest one. Both kinds of centres are built on this."""
+"""Centres in slots, with every live row's nearest one: the base of `BestCenters` and `Fleet`."""
 
 import numpy as np
 
@@ -32,7 +32,8 @@ class Clustering:
         self.placement = placement
         tile = new_tile(store.columns.capacity, metric.interruption.flag)
         self.clusters = clusters.new_clusters(slot_count, store.rows, tile, placement)
-        self.worst = np.empty(outliers + 1, np.int32)  # the worst-served that counts; the outliers
+        # The row that sets the radius, and then the rows of the outliers.
+        self.worst = np.empty(outliers + 1, np.int32)
         self.gap = 0.0  # the radius, as a separation
 
     @property

@@ -9,6 +9,10 @@ Otherwise:
 2. If none can, the centres are matched to the plan's at the least total distance, and as many go
    to their partners as it takes. Then each of those moves is cut as short as the target allows,
    the longest first.
+
+The plan's centres stand on live points or on sites. So centres anywhere match the radius of centres
+on points, which can be twice their own best. Only their first answer puts them in the middle of
+their clusters: doing so in every answer would lower the radius, but at the cost of more travel.
 """
 
 from typing import NamedTuple
@@ -58,12 +62,12 @@ class Fleet(Clustering):
         self._coords = np.zeros((plan.k, plan.store.columns.dimension))
         self._reasons = np.zeros(plan.k, np.int64)
         self._extremes = np.empty(MOST_EXTREMES, np.int32)
-        settled = positions.fitted_to(self.placement, plan.k, self.metric)
-        self._stand_at(settled)
+        fitted = positions.fitted_to(self.placement, plan.k, self.metric)
+        self._stand_at(fitted)
         # Until the end of an answer: the slots that had to leave a site, and where each slot that
         # has moved was before.
-        before = positions.coords[positions.slots.searchsorted(settled.slots)]
-        self._displaced = set(settled.slots[(before != settled.coords).any(axis=1)].tolist())
+        before = positions.coords[positions.slots.searchsorted(fitted.slots)]
+        self._displaced = set(fitted.slots[(before != fitted.coords).any(axis=1)].tolist())
         self._moved_from: dict[int, Floats | None] = {}
 
     def _stand_at(self, positions: Positions) -> None:
@@ -95,7 +99,7 @@ class Fleet(Clustering):
         self.measure_radius()
 
     def keep_up_with(self, plan: BestCenters) -> None:
-        """Take in the store's changes, which the plan has, and move what must be moved."""
+        """Take in the store's changes, and move to meet the radius of an up-to-date plan."""
         is_first = not len(self._taken_slots())
         if is_first:
             planned = np.flatnonzero(plan.center_rows != VACANT)

@@ -38,7 +38,7 @@ class PausedCenters:
 
     @classmethod
     def on_rows(cls, rows: Indices, store: PointStore, on_sites: bool) -> "PausedCenters":
-        """From distinct live rows or sites that have had their search, and so get no first one."""
+        """Restored centres, on distinct live rows or sites. They skip the initial search."""
         fresh = policy.new_policy(len(rows), worst=np.empty(1, np.int32))
         if not on_sites:
             fresh.by_slot[policy.KEY] = store.columns["keys"][rows]
@@ -56,7 +56,7 @@ class PausedCenters:
         return _OVERHEAD_BYTES + _SLOT_BYTES * len(self.rows) + vector_bytes
 
     def positions(self, store: PointStore) -> Positions:
-        """For centres on points."""
+        """Where the centres are. They must be on points, not on sites."""
         slots = np.flatnonzero(self.rows != VACANT)
         coords = store.columns.coords(self.rows[slots].clip(0))
         for slot, vector in self.departed_vectors.items():
@@ -64,7 +64,7 @@ class PausedCenters:
         return Positions.opened(slots, coords)
 
     def convert(self, old: Metric, new: Metric) -> None:
-        """For a store whose vectors change their form."""
+        """Convert the vectors kept here, when the store goes from float32 to float64."""
         for slot, vector in self.departed_vectors.items():
             self.departed_vectors[slot] = new.vectors(old.coords(vector[np.newaxis]))[0]
 

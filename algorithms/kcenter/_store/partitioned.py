@@ -1,4 +1,4 @@
-"""The point store of a model that several sources feed. `history` has the rules for one change."""
+"""The point store of a partitioned model. `history.py` decides whether a late change counts."""
 
 import math
 from collections.abc import Callable
@@ -123,6 +123,7 @@ class PartitionedStore(PointStore):
         self.waiting.add(self.columns["keys"][rows], renewals)
 
     def _retry_waiting(self, keys: Ints, sources: Indices, now: float, follow: Follower) -> None:
+        """Apply the waiting renewals whose points this batch has changed."""
         touched = self.waiting.touched_by(keys, sources)
         if not touched:
             return
@@ -137,7 +138,7 @@ class PartitionedStore(PointStore):
             super().apply(self._as_changes(counted), now, follow)
 
     def _as_changes(self, renewals: dict[int, Renewal]) -> Changes:
-        """From renewals by the row of their point."""
+        """A batch of these renewals, which are keyed by the row of their point."""
         ids, record_times, written_at, expires_at, sources = zip(*renewals.values(), strict=True)
         return Changes(
             ops=np.full(len(ids), Op.RENEW.value, np.uint8),
@@ -167,9 +168,9 @@ class PartitionedStore(PointStore):
         return self.row_count - len(self) > limit and self._garbage_estimate() > limit
 
     def _garbage_estimate(self) -> float:
-        """From a sample, since any call of `forget` can change the count.
+        """Estimate the garbage rows from a sample. `forget` would make a running count wrong.
 
-        A compaction leaves no garbage for a sample to find, so held rows never cause another.
+        Just after a compaction the estimate is 0, so rows that must be kept never cause another.
         """
         count = self.row_count
         needed = self._needed_among((_SAMPLE * count).astype(np.int64))
@@ -186,7 +187,7 @@ class PartitionedStore(PointStore):
         return next_capacity(capacity, self.columns.dimension, kept, count)
 
     def rewind(self, now: float, follow: Follower) -> None:
-        """Held points that expire after `now` come again as new rows, like any other arrival."""
+        """Revive the held points that expire after `now`, by appending them as new rows."""
         lapsed = self.rows.state[: self.row_count] == LAPSED
         rows = np.flatnonzero(lapsed & (self.rows.expires_at[: self.row_count] > now))
         if len(rows):
@@ -194,8 +195,8 @@ class PartitionedStore(PointStore):
             self.restore(saved, saved["coords"], now, follow)
 
     def freeze(self) -> Callable[[], Saved]:
-        """Costs a byte per row now. The rest of the copying waits for the call, on any thread."""
-        columns, ids = self.lend()
+        """Return a function that saves the present rows. Only a byte per row is copied now."""
+        columns, ids = self.share_arrays()
         state = self.rows.state[: self.row_count].copy()
         retention = self.retention
         waiting = self.waiting.all()
@@ -209,8 +210,8 @@ class PartitionedStore(PointStore):
         return gather
 
     def freeze_live(self) -> Callable[[], LivePoints]:
-        """As with `freeze`, the copying waits for the call."""
-        columns, ids = self.lend()
+        """Return a function that copies the points that are live now, on any thread."""
+        columns, ids = self.share_arrays()
         rows = self.live_rows()
         return lambda: LivePoints(
             unpack(ids, rows),

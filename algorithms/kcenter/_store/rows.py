@@ -15,9 +15,10 @@ from kcenter._core.prefetch import AHEAD, prefetch
 from kcenter.arrays import Codes, Floats, Indices, Ints
 from kcenter.compiled import inlined, kernel
 
-# A row's state. A lapsed row is not live, but a change that is read late may still find it.
+# A row's state. GONE: replaced or removed. LAPSED: expired, or a tombstone, so that a change that
+# is read late may still find it.
 GONE, LIVE, LAPSED = range(3)
-# Entries of `Rows.tally`.
+# Entries of `Rows.tally`, the array of counters that kernels update.
 ROW_COUNT, LIVE_COUNT, DEPARTURE_COUNT, HIGHEST_KEY = range(4)
 NO_ROW = -1
 FAN_OUT = 16

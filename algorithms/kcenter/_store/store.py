@@ -1,7 +1,8 @@
-"""The live points: the only durable state of full mode, shared by all levels.
+"""The live points of full mode. The ladder and the search can be rebuilt from them.
 
-Columns grow at the end and are compacted when they fill up or empty out. That keeps memory in
-proportion to the live set at a constant cost per point, and needs no free list.
+Every change is appended as a row. A row that is no longer needed is *garbage*. When the columns
+are full, or mostly garbage, a *compaction* drops it and renumbers the other rows. That keeps memory
+in proportion to the live set at a constant cost per point, and needs no free list.
 """
 
 import copy
@@ -71,8 +72,8 @@ class Compaction(NamedTuple):
     capacity: int
 
 
-# Whatever may compact a store takes one of these, and calls it first. The store does not keep it,
-# since it would then hold on to its owner, and only the garbage collector could free the two.
+# The callback that is told of a compaction just before it happens. Each method that may compact
+# takes it as an argument: if the store kept it, the store and its model would be a reference cycle.
 Follower = Callable[[Compaction], None]
 
 
@@ -110,7 +111,7 @@ class PointStore:
         self._tally = np.zeros(4, np.int64)
         self._tally[HIGHEST_KEY] = -HASHED
         self._indexed_rows = 0  # the first so many are in the hash table
-        self._lent = False
+        self._is_shared = False
         self.columns = Columns(
             metric,
             dimension,
@@ -131,7 +132,7 @@ class PointStore:
 
     @property
     def metric(self) -> Metric:
-        """The one that its vectors are for."""
+        """The metric that measures these vectors: a `Float32Metric` if they are float32."""
         return self.columns.metric
 
     @property
@@ -145,6 +146,7 @@ class PointStore:
         return store_bytes(columns.capacity, columns.row_bytes) + contents
 
     def apply(self, changes: Changes, now: float, follow: Follower) -> Codes:
+        """Append a row for each change, and apply them in order. Returns an `Outcome` for each."""
         count = len(changes.ops)
         rows = self._append(changes, self._packed(checked_ids(changes.ids, count)), follow)
         if admit_if_new(self.rows, self._index.ids.keys, self._queue, changes.ops, now):
@@ -159,7 +161,7 @@ class PointStore:
         return batch.outcomes
 
     def _fill_index(self, coming: int = 0) -> None:
-        """Put all counted rows into the hash table. A kernel is about to add the `coming` ones."""
+        """Bring the hash table up to date. The caller then adds the next `coming` rows to it."""
         if not self._indexed_rows:
             self._index.table.fill(NO_ROW)
         if self._indexed_rows < self.row_count:
@@ -167,14 +169,14 @@ class PointStore:
         self._indexed_rows = self.row_count + coming
 
     def _apply_appended(self, changes: Changes, batch: Appended, now: float) -> int:
-        """Counts the points that were renewed."""
+        """Apply the changes whose rows were just appended. Returns how many renewed a point."""
         return apply_in_order(self.rows, self._index, self._queue, batch, now)
 
     def _packed(self, ids: Ints | list[Id]) -> PackedIds:
         return pack(ids, self.seed)
 
     def _append(self, changes: Changes, ids: PackedIds, follow: Follower) -> slice:
-        """Write a row for each change after the last counted one, for a kernel to take in."""
+        """Write a row for each change. They count in `row_count` only once they are applied."""
         count = len(changes.ops)
         if self.row_count + count > self.columns.capacity:
             self._make_room(count, follow)
@@ -212,6 +214,7 @@ class PointStore:
         self._index = self._index._replace(ids=self._index.ids._replace(text=self._id_text))
 
     def advance(self, now: float, follow: Follower) -> None:
+        """Expire the points that are due, and compact if most rows are garbage."""
         if self._queue.soonest.item(0) <= now:
             expire(self.rows, self._queue, now)
         tolerated = min(_GARBAGE_ROWS, _IDLE_COORDINATES // self.columns.dimension)
@@ -219,7 +222,7 @@ class PointStore:
             self._make_room(0, follow)
 
     def shrink(self, follow: Follower) -> None:
-        """When memory is short, clear away sooner and keep no more room than a fresh store has."""
+        """For when memory is short: compact if a tenth of the rows are garbage."""
         if self._has_more_garbage_than(0.1 * self.row_count):
             self._make_room(0, follow, slack=_GROWTH)
 
@@ -249,12 +252,16 @@ class PointStore:
         return self._tally.item(DEPARTURE_COUNT) > limit
 
     def _needed_rows(self) -> Ints:
-        """Those that a compaction keeps."""
+        """The rows that a compaction keeps."""
         return self.live_rows()
 
-    def lend(self) -> tuple[Columns, PackedIds]:
-        """The rows so far will stay as they are in these arrays, apart from their state."""
-        self._lent = True
+    def share_arrays(self) -> tuple[Columns, PackedIds]:
+        """The arrays, for another thread to read while the store goes on.
+
+        Their present rows will not change, except for the `state` column: the next compaction
+        writes into new arrays.
+        """
+        self._is_shared = True
         return self.columns.view(), self._index.ids
 
     def _make_room(self, room: int, follow: Follower, slack: float = 2) -> None:
@@ -266,11 +273,12 @@ class PointStore:
     def _compact(self, compaction: Compaction, follow: Follower) -> None:
         kept = compaction.kept
         follow(compaction)
-        if self._lent and "text_ends" in self.columns:
+        if self._is_shared and "text_ends" in self.columns:
             self._id_text = np.empty_like(self._id_text)
             self.columns["text_ends"] = self.columns["text_ends"].copy()
         if self._id_bytes:
-            close_up_text(self._index.ids, kept, ends := np.empty_like(kept), self._id_text)
+            ends = np.empty_like(kept)
+            close_up_text(self._index.ids, kept, ends, self._id_text)
             self.columns["text_ends"][kept] = ends
             self._id_bytes = int(ends.max(initial=0))
             if len(self._id_text) > 8 * self._id_bytes:
@@ -278,12 +286,13 @@ class PointStore:
         self._lay_out(compaction)
 
     def _lay_out(self, compaction: Compaction) -> None:
+        """Move the kept rows to the front, and start the index and the expiry queue again."""
         kept, capacity = compaction
         count = len(kept)
         columns = self.columns
-        has_new_arrays = self._lent or capacity != columns.capacity
+        has_new_arrays = self._is_shared or capacity != columns.capacity
         columns.keep(kept, capacity, in_place=not has_new_arrays)
-        self._lent = False
+        self._is_shared = False
         columns["state"][count:] = GONE
         self._tally[ROW_COUNT] = count
         self._tally[DEPARTURE_COUNT] = 0
@@ -294,6 +303,7 @@ class PointStore:
         schedule_rows(self.rows, self._queue, 0)
 
     def _wrap_columns(self) -> None:
+        """Build the tuples that kernels take, after the columns have got new arrays."""
         columns = self.columns
         capacity = columns.capacity
         departures, scratch = np.empty((2, capacity), np.int32)
@@ -309,12 +319,12 @@ class PointStore:
         self._queue = new_expiry_queue(capacity)
 
     def frozen(self) -> "PointStore":
-        """To read rows from on any thread, while this one goes on. It cannot find ids.
+        """A read-only copy for another thread. It cannot find rows by id.
 
         It shares all columns but the rows' states, so it costs a byte a row.
         """
         twin = copy.copy(self)
-        twin.columns, _ = self.lend()
+        twin.columns, _ = self.share_arrays()
         twin.columns["state"] = state = self.rows.state.copy()
         twin.columns.metric = self.metric.for_another_thread()
         twin._tally = tally = self._tally.copy()
@@ -342,7 +352,8 @@ class PointStore:
         return rows
 
     def ids(self, rows: Indices | Ints) -> AnyArray:
-        # Even "7" keeps its text, and the empty id has a hash. So then all are integers.
+        # With no id text and no hashed key, every id is an integer, and is its own key. Both tests
+        # are needed: "7" has text but no hash, and "" has a hash but no text.
         if not self._id_bytes and self._tally.item(HIGHEST_KEY) < HASHED:
             return self._index.ids.keys.take(rows)
         return unpack(self._index.ids, rows)
