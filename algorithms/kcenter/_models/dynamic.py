@@ -66,9 +66,9 @@ class DynamicKCenter(StreamingKCenter):
     """k centres over points that expire, within a factor 2+ε of the best radius.
 
     Each point announces its expiry, so clusters can be opened on long-lived points and seldom
-    lose their centre. Updates only append to a store; `solution` does the clustering that they
-    left, at an amortised O(k) distances per point. With at most k distinct points the radius is 0,
-    and with none the answer is empty. Those two hold for the default placement, on points.
+    lose their centre. Changes are only stored, and the next `solution` does the clustering for
+    them, at an amortised O(k) distances per point. In the default placement, at most k distinct
+    points give a radius of 0, and no points give an empty answer.
 
     Bad input raises `ValueError`, and a call that fails changes nothing. Use a model from one
     thread at a time. It releases the GIL, and is fastest with batches of hundreds of points or
