@@ -187,6 +187,18 @@ def test_a_move_is_no_longer_than_it_must_be():
     assert (answer.reasons, model.solution().moved.tolist()) == (["improved"], [0])
 
 
+def test_a_centre_anywhere_stays_while_it_matches_centres_on_points():
+    model = DynamicKCenter(1, placement="anywhere")
+    model.insert([[0, 0]], math.inf)
+    model.solution()
+    model.insert([[20, 0]], math.inf)
+    answer = model.solution()
+    assert answer.moved.tolist() == [0]
+    assert answer.radius == pytest.approx(20)
+    assert answer.lower_bound <= 10
+    assert model.solution(effort=0.05).radius == pytest.approx(10, abs=0.02)
+
+
 def test_slack_spares_a_move():
     for slack, moves in ((0, True), (0.3, False)):
         model = DynamicKCenter(1, placement="anywhere", slack=slack)
