@@ -1,36 +1,19 @@
-"""The streaming models for a program that replays a log, which several sources feed."""
+"""The base of the two partitioned models: the calls that both of them offer."""
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from itertools import pairwise
 
 import numpy as np
 
-from kcenter._compact.sketch import new_sketch_bytes
 from kcenter._core.changes import Changes
-from kcenter._core.columns import point_bytes
 from kcenter._core.disorder import Disorder
-from kcenter._core.room import Room
-from kcenter._core.saved import Saved, of_source, saved_coords, split_by_source
-from kcenter._distance.callback import DistanceFunction
-from kcenter._models.compact import CompactKCenter
-from kcenter._models.dynamic import DynamicKCenter
+from kcenter._core.saved import Saved, of_source, split_by_source
 from kcenter._models.streaming import SourceRows, StreamingKCenter
-from kcenter._search.best_centers import best_centers_bytes
-from kcenter._search.browse import FrozenPoints
-from kcenter._search.fleet import fleet_bytes
-from kcenter._search.paused import PausedCenters
-from kcenter._search.positions import NO_POSITIONS, Positions
-from kcenter._store.history import KEEP_EVERYTHING, Retention
-from kcenter._store.packed import MOST_PACKED_ROWS, PackedStore
-from kcenter._store.partitioned import BOOKKEEPING_BYTES, LivePoints, PartitionedStore
-from kcenter._store.rows import NO_ROW
-from kcenter._store.store import Point, next_capacity, store_bytes
-from kcenter.arrays import Codes, Coords, Id
+from kcenter.arrays import Codes
 from kcenter.compiled import for_kernels
-from kcenter.inputs import checked_ids, checked_points, checked_time
-from kcenter.metrics import Float32Metric, MetricName
+from kcenter.inputs import checked_time
 
 _MOST_RUNS = 16  # a batch that changes source more often than this is cheaper to sort
 
@@ -38,12 +21,14 @@ _MOST_RUNS = 16  # a batch that changes source more often than this is cheaper t
 class Partitioned(StreamingKCenter):
     """What both partitioned models offer to a program that replays a log."""
 
-    # Before `apply` takes over a megabyte or so that `bytes_needed` may not foresee, it calls this
-    # with all the bytes that the batch will have taken by then. False makes it raise `NoRoom`.
+    # Only the compact model calls this. Its docstring says when.
     may_allocate: Callable[[int], bool] | None = None
 
     def apply(self, changes: Changes) -> Codes:
-        """Apply checked changes in order. Returns an `Outcome` for each."""
+        """Apply a batch in order, without checking it. Returns an `Outcome` for each change.
+
+        The first batch fixes the dimension of the points.
+        """
         laid_out = Changes(
             for_kernels(changes.ops, np.uint8),
             changes.ids,
@@ -60,6 +45,7 @@ class Partitioned(StreamingKCenter):
         return self._apply(laid_out)
 
     def _rows_by_source(self, changes: Changes) -> SourceRows:
+        """Split a batch into runs of one source, or group it by source if the runs are many."""
         sources = changes.sources
         ends_run = sources[:-1] != sources[1:]
         switches = np.count_nonzero(ends_run)
@@ -73,13 +59,19 @@ class Partitioned(StreamingKCenter):
         return [(int(sources[rows[0]]), rows) for rows in groups]
 
     def rewind(self, now: float) -> None:
-        """Set the clock back. Expired points that are still held and expire later live again."""
+        """Set the clock back. Points that are still held, and expire after `now`, live again.
+
+        A compact model may have lost expired points. Its bounds then cover only the others.
+        """
         self._now = checked_time(now, -math.inf)
 
     def forget(
         self, watermark: float, expired_by: float | Mapping[int, float], keep_departed: bool = True
     ) -> None:
-        """Say what no unread change can need. Until the first call, everything is kept.
+        """Let go of deleted and expired points. Until the first call, all of them are kept.
+
+        They are kept because a change that is read late may concern them. The `watermark` is the
+        record time up to which every source has been read.
 
         A point that is not live may be cleared away once it has expired by `expired_by`, and the
         record of its last change is no later than the `watermark`. With `keep_departed=False`,
@@ -88,15 +80,18 @@ class Partitioned(StreamingKCenter):
         """
 
     def shrink(self) -> None:
-        """Give back the memory of points that are forgotten."""
+        """Free the memory of the points that `forget` has let go of."""
 
     @abstractmethod
     def rest(self) -> None:
-        """Drop all that can be rebuilt, for a model that is idle. The answer stays the same."""
+        """Drop all that can be rebuilt, until the next change or answer. Call it on an idle model.
+
+        The answer stays the same. A five-point model goes from about 35 kB to 6 kB.
+        """
 
     @abstractmethod
     def bytes_needed(self, count: int, dimension: int) -> int:
-        """About how much `state_bytes` will grow by so many more changes and then an answer.
+        """Estimate how much `stats().state_bytes` will grow after `count` changes and an answer.
 
         Payloads, groups and the text of ids are not included.
         """
@@ -104,17 +99,20 @@ class Partitioned(StreamingKCenter):
     def interrupt(self) -> None:
         """From any thread: make a call that is computing an answer raise `Interrupted`.
 
-        It has no effect on `apply`, nor on any call that starts later.
+        The centres keep their slots. It has no effect on `apply`, nor on a call that starts later.
         """
         self._metric.interruption.request()
 
     @property
     @abstractmethod
     def next_expiry(self) -> float:
-        """No answer changes before this time, unless changes are applied. It may be too early."""
+        """A time before which no live point expires. The next expiry may be later than this."""
 
     def freeze(self) -> Callable[[], Saved]:
-        """The whole model as it is now, but for its clock. Call the result later, on any thread."""
+        """Save the points as they are now, for `restore`. The clock and centres are not saved.
+
+        Returns a function that gives the saved arrays. Call it later, on any thread.
+        """
         disorder: Saved = {}
         for source, measure in self._disorder.items():
             disorder |= of_source(source, measure.saved())
@@ -125,7 +123,7 @@ class Partitioned(StreamingKCenter):
     def _freeze_points(self) -> Callable[[], Saved]: ...
 
     def restore(self, saved: Saved) -> None:
-        """Add what a model with the same settings has frozen.
+        """Add the points that `freeze` saved from a model with the same settings.
 
         Of two points with one id, the later timestamp wins, or else the one restored last.
         Malformed arrays raise `ValueError`, and change nothing.
@@ -138,321 +136,3 @@ class Partitioned(StreamingKCenter):
 
     @abstractmethod
     def _restore_points(self, shared: Saved, by_source: dict[int, Saved]) -> None: ...
-
-
-class PartitionedKCenter(Partitioned, DynamicKCenter):
-    """A `DynamicKCenter` whose changes come from several sources, read in any order.
-
-    An id is one point. The newest insert gives its position, and a delete or renewal counts if
-    its record is later than that insert's, whichever is applied first. For that the model holds
-    expired and deleted points, and renewals that found nothing, until `forget` lets them go.
-    """
-
-    _store: PartitionedStore | None
-
-    def __init__(
-        self,
-        k: int,
-        epsilon: float = 0.1,
-        metric: MetricName | DistanceFunction = "euclidean",
-        outliers: int = 0,
-    ) -> None:
-        super().__init__(k, epsilon, metric, outliers=outliers)
-        self._retention = KEEP_EVERYTHING
-        self._packed: PackedStore | None = None  # in place of `_store`, while a small model rests
-
-    def __len__(self) -> int:
-        return 0 if (store := self._any_store) is None else len(store)
-
-    @property
-    def _any_store(self) -> PartitionedStore | PackedStore | None:
-        """For the calls that do not wake a model."""
-        return self._store if self._packed is None else self._packed
-
-    def _open_store(self) -> PartitionedStore | None:
-        if self._packed is not None:
-            self._store = self._packed.unpacked()
-            self._packed = None
-        return self._store
-
-    def _store_for(self, dimension: int) -> PartitionedStore:
-        store = self._open_store()
-        if store is None:
-            store = PartitionedStore(self._stored_metric, dimension)
-            store.forget(self._retention)
-        return store
-
-    def rounded_for_storage(self, points: Coords) -> Coords:
-        """The points rounded to float32 if the model would then hold them so, else as they are."""
-        is_float32 = self._stored_metric is not self._metric
-        if not (self._may_start_as_float32(points) if self._any_store is None else is_float32):
-            return points
-        rounded = Float32Metric.rounded(points)
-        return points if rounded is None else rounded
-
-    def _store_size(self) -> tuple[int, int]:
-        return (0, 0) if (store := self._any_store) is None else (store.row_count, store.nbytes)
-
-    def rest(self) -> None:
-        self._pause()
-        self._ladder.rest()
-        if self._paused is not None and not self._placement.stays_put:
-            self._last_given = (
-                NO_POSITIONS  # they would take as much as the points, if those are few
-            )
-        if not len(self):
-            self._drop_centers()
-        if self._packed is not None and self._packed.has_garbage():
-            self._open_store()
-        if (store := self._store) is not None:
-            store.trim(self._follow)
-            if store.row_count <= MOST_PACKED_ROWS:
-                self._packed = PackedStore(store)
-                self._store = None
-
-    def bytes_needed(self, count: int, dimension: int) -> int:
-        capacity, needed = self._store_growth(count, dimension)
-        live_count = len(self)
-        is_first = self._certified is None and live_count + count > 0
-        # The ladder is not needed while every point can be a centre or an outlier.
-        is_beyond_k = live_count + count > self._k + self._outliers
-        searched = is_beyond_k and (is_first or live_count <= self._k + self._outliers)
-        if needed or is_first or searched:
-            axes = self._stored_metric.axis_count(dimension)
-            needed += self._bytes_of_centers(capacity, axes)
-            needed += self._ladder.bytes_over(capacity, axes, searched) - self._ladder.nbytes
-        return max(0, needed)
-
-    def _bytes_of_centers(self, capacity: int, axes: int) -> int:
-        """How much more the centres will take, over a store of this capacity."""
-        fixed_count = len(self._placement.fixed)
-        slot_count = self._k + fixed_count if fixed_count else min(self._k, capacity)
-        needed = best_centers_bytes(slot_count, capacity, axes)
-        if self._placement.stays_put:
-            needed += fleet_bytes(self._k + fixed_count, capacity, axes)
-        return needed - sum(part.nbytes for part in (self._centers, self._fleet) if part)
-
-    def _store_growth(self, count: int, dimension: int) -> tuple[int, int]:
-        """The store's capacity after so many more rows, and the bytes that it will gain."""
-        if (store := self._store) is not None:
-            capacity = store.capacity_for(count)
-            row_bytes = store.columns.row_bytes
-            held = store_bytes(store.columns.capacity, row_bytes)
-        elif (packed := self._packed) is not None:
-            capacity = packed.row_count
-            if count:
-                capacity = next_capacity(0, dimension, packed.row_count, count)
-            row_bytes = packed.row_bytes
-            held = packed.nbytes - packed.content_bytes
-        else:
-            capacity = next_capacity(0, dimension, 0, count)
-            row_bytes = point_bytes(self._stored_metric, dimension) + BOOKKEEPING_BYTES
-            held = 0
-        return capacity, store_bytes(capacity, row_bytes) - held
-
-    def advance(self, now: float | np.datetime64) -> None:
-        super().advance(now)
-        packed = self._packed
-        if packed is not None and packed.next_expiry <= self._now:
-            self._open_store()
-            super().advance(now)
-        elif packed is not None and packed.has_garbage():
-            self.rest()
-
-    def rewind(self, now: float) -> None:
-        super().rewind(now)
-        if self._packed is not None and self._packed.row_count == len(self):
-            return  # it holds no point that could live again
-        if (store := self._open_store()) is not None:
-            store.rewind(self._now, self._follow)
-            store.advance(self._now, self._follow)
-
-    def forget(
-        self, watermark: float, expired_by: float | Mapping[int, float], keep_departed: bool = True
-    ) -> None:
-        if isinstance(expired_by, Mapping):
-            sources = sorted(expired_by)
-            limits = [*(expired_by[source] for source in sources), math.nan]
-        else:
-            sources = []
-            limits = [expired_by]
-        self._retention = Retention(
-            float(watermark),
-            np.array(sources, np.int32),
-            np.array(limits, np.float64),
-            bool(keep_departed),
-        )
-        if (store := self._any_store) is not None:
-            store.forget(self._retention)
-
-    def shrink(self) -> None:
-        if self._store is not None:
-            self._store.shrink(self._follow)
-        elif self._packed is not None and self._packed.has_garbage():
-            self.rest()
-
-    @property
-    def next_expiry(self) -> float:
-        return math.inf if (store := self._any_store) is None else store.next_expiry
-
-    def get(self, id: Id) -> Point | None:
-        """The live point with this id."""
-        if (store := self._store_to_read()) is None:
-            return None
-        rows = store.find(checked_ids([id]))
-        return None if rows[0] == NO_ROW else store.points(rows)[0]
-
-    def _store_to_read(self) -> PartitionedStore | None:
-        """A packed store is unpacked for the caller alone, so that the model goes on resting."""
-        return self._store if self._packed is None else self._packed.unpacked()
-
-    def freeze_live(self) -> Callable[[], LivePoints]:
-        """The live points as they are now. Call the result later, on any thread."""
-        if (store := self._store_to_read()) is None:
-            return lambda: LivePoints(np.empty(0, np.int64), np.empty((0, 0)), [], np.empty(0), [])
-        return store.freeze_live()
-
-    def frozen_points(self) -> FrozenPoints | None:
-        """The live points as they are now, to search on any thread. None if there are none."""
-        if not len(self) or (store := self._store_to_read()) is None:
-            return None
-        return FrozenPoints(store.frozen())
-
-    def _freeze_points(self) -> Callable[[], Saved]:
-        return dict if (store := self._any_store) is None else store.freeze()
-
-    def _restore_points(self, shared: Saved, by_source: dict[int, Saved]) -> None:
-        coords = saved_coords(shared, self._metric, self._dimension)
-        self._choose_precision(coords)
-        store = self._store_for(coords.shape[1])
-        store.restore(shared, coords, self._now, self._follow)
-        self._store = store
-        self._dimension = coords.shape[1]
-
-    def center_ids(self) -> dict[int, Id]:
-        """By slot, the points or sites of the best known centres, for `restore_centers`."""
-        centers = self._centers
-        if centers is None or (store := self._store_to_read()) is None:
-            return {}
-        rows = centers.rows if isinstance(centers, PausedCenters) else centers.center_rows
-        slots = np.flatnonzero(rows >= 0)
-        sites = self._placement.sites
-        ids = sites.ids[rows[slots]] if sites else store.ids(rows[slots])
-        return dict(zip(slots.tolist(), ids.tolist(), strict=True))
-
-    def positions(self) -> dict[int, list[float]]:
-        """By slot, the coordinates of centres that stay put, for `restore_positions`."""
-        return dict(
-            zip(self._positions.slots.tolist(), self._positions.coords.tolist(), strict=True)
-        )
-
-    def restore_positions(self, positions: Mapping[int, Sequence[float]]) -> None:
-        """Have centres that stay put go on from where they stood."""
-        slots = sorted(slot for slot in positions if slot >= 0)
-        if slots and self._placement.stays_put:
-            given = [positions[slot] for slot in slots]
-            coords = checked_points(given, self._metric, self._dimension)
-            self._dimension = coords.shape[1]
-            self._positions = self._last_given = Positions.opened(np.array(slots), coords)
-            self._fleet = None
-
-    def restore_centers(self, centers: Mapping[int, Id]) -> None:
-        """Go on from earlier `center_ids`, as far as those points are live or those sites open."""
-        sites = self._placement.sites
-        slots = [slot for slot in centers if 0 <= slot < self._k]
-        if not slots or (store := self._store_to_read()) is None:
-            return
-        rows = np.full(max(slots) + 1, NO_ROW, np.int32)
-        if sites:
-            site_of = {str(id): site for site, id in enumerate(sites.ids.tolist())}
-            rows[slots] = [site_of.get(str(centers[slot]), NO_ROW) for slot in slots]
-        else:
-            rows[slots] = store.find(checked_ids([centers[slot] for slot in slots]))
-        vectors = sites.vectors if sites else store.rows.vectors
-        # A centre may have moved onto another since. Adding 0 makes -0.0 the same place as 0.0.
-        places = set()
-        for slot in np.flatnonzero(rows != NO_ROW).tolist():
-            place = (vectors[rows[slot]] + 0.0).tobytes()
-            if place in places:
-                rows[slot] = NO_ROW
-            places.add(place)
-        if places:
-            self._certified = None
-            self._paused = PausedCenters.on_rows(rows, store, on_sites=bool(sites))
-
-
-class PartitionedCompactKCenter(Partitioned, CompactKCenter):
-    """A `CompactKCenter` whose points come from several sources, with a sketch for each.
-
-    Each source keeps its own order, and so its own H, however they are interleaved. Nothing is
-    held for late changes, so `rewind` revives only the points that happen to be stored still.
-    """
-
-    _expired_by: float | Mapping[int, float] = -math.inf
-    _is_resting = False
-
-    def _new_room(self) -> Room:
-        return Room(self.may_allocate)
-
-    def _store_changes(self, changes: Changes, by_source: SourceRows) -> Codes:
-        self._is_resting = False
-        return super()._store_changes(changes, by_source)
-
-    def forget(
-        self, watermark: float, expired_by: float | Mapping[int, float], keep_departed: bool = True
-    ) -> None:
-        self._expired_by = dict(expired_by) if isinstance(expired_by, Mapping) else expired_by
-
-    def shrink(self) -> None:
-        """Empty each sketch whose points have all expired, and may be forgotten."""
-        limits = self._expired_by
-        for source, sketch in self._sketches.items():
-            limit = limits.get(source, -math.inf) if isinstance(limits, Mapping) else limits
-            sketch.clear_if_expired_by(min(limit, self._now))
-
-    def advance(self, now: float | np.datetime64) -> None:
-        super().advance(now)
-        if self._is_resting:
-            self.shrink()
-
-    def rest(self) -> None:
-        self._is_resting = True
-        self.shrink()
-        self._guesses.rest()
-        for sketch in self._sketches.values():
-            sketch.trim()
-
-    def bytes_needed(self, count: int, dimension: int) -> int:
-        """For the source that needs most. `may_allocate` covers levels, and further sources."""
-        if not self._sketches:
-            return new_sketch_bytes(self._metric, dimension, count)
-        return max(sketch.bytes_needed(count) for sketch in self._sketches.values())
-
-    @property
-    def next_expiry(self) -> float:
-        times = (sketch.next_expiry(self._now) for sketch in self._sketches.values())
-        return min(times, default=math.inf)
-
-    def _freeze_points(self) -> Callable[[], Saved]:
-        saved: Saved = {}
-        for source, sketch in self._sketches.items():
-            saved |= of_source(source, sketch.saved())
-        return saved.copy
-
-    def _restore_points(self, shared: Saved, by_source: dict[int, Saved]) -> None:
-        if shared:
-            raise ValueError(f"the saved {min(shared)} belong to no source")
-        dimension = self._dimension
-        sketches = {}
-        for source, saved in by_source.items():
-            if source in self._sketches:
-                raise ValueError(f"source {source} has a sketch already, and two cannot be merged")
-            coords = saved_coords(saved, self._metric, dimension)
-            dimension = coords.shape[1]
-            sketches[source] = self._new_sketch(coords.shape[1])
-            sketches[source].restore(saved, coords.astype(np.float64, copy=False))
-        self._sketches.update(sketches)
-        self._dimension = dimension
-
-
-PartitionedModel = PartitionedKCenter | PartitionedCompactKCenter
