@@ -1,4 +1,8 @@
-"""`python -m loadtest [PART…]`: every table in the docs, each part in a process of its own."""
+"""`python -m loadtest [PART…]`: every table in the docs, each part in a process of its own.
+
+Two rivals run only if they are installed, in environments of their own. Set QUIX_PYTHON to an
+interpreter with quixstreams and fpsample, and SPOPT_PYTHON to one with spopt and highspy.
+"""
 
 import subprocess
 import sys

@@ -41,6 +41,7 @@ def fill(folder, runs=4):
 
 
 def test_a_restart_resumes_from_the_checkpoint_with_the_same_centres(log):
+    progress = {"offsets": None, "lag": None}  # which a restart need not keep
     traffic = Traffic(0)
     with running_service(**log) as service:
         service.ok("PUT", "s", {"clock": "event", "k": 7})
@@ -48,9 +49,9 @@ def test_a_restart_resumes_from_the_checkpoint_with_the_same_centres(log):
         service.publish("s", *traffic.events(2000))
         service.publish("sketch", *(e for e in Traffic(1).events(9000) if "op" not in e))
         eventually(lambda: not service.centers("s")["catching_up"])
-        before = [service.centers(name) | {"offsets": None} for name in ("s", "sketch")]
+        before = [service.centers(name) | progress for name in ("s", "sketch")]
     with running_service(**log) as service:
-        after = [service.centers(name) | {"offsets": None} for name in ("s", "sketch")]
+        after = [service.centers(name) | progress for name in ("s", "sketch")]
         assert service.metric("kcenter_events_total") == 0
         bound = {"lower_bound": before[0]["lower_bound"], "catching_up": False}
         assert [after[0] | bound, after[1] | {"catching_up": False}] == before

@@ -18,6 +18,7 @@ from kcenter_service.log.cluster import Cluster
 PRODUCER_SKEW_S = 60.0
 _BROKER_SKEW_S = 1.0
 _SURVEY_INTERVAL_S = 1.0
+_SILENT_AFTER_S = 3 * _SURVEY_INTERVAL_S
 _KEPT_SURVEYS = 300  # so a lag is measured up to about five minutes
 
 
@@ -70,8 +71,9 @@ class Input:
         """For how long a reader at these offsets has been behind, or cut off from the broker."""
         now = time.monotonic()
         surveys = self._surveys.copy()  # any thread may ask
-        next_survey_due = surveys[-1][0] + _SURVEY_INTERVAL_S if surveys else now
-        behind_since = min(now, next_survey_due)
+        behind_since = now
+        if surveys and now - surveys[-1][0] > _SILENT_AFTER_S:
+            behind_since = surveys[-1][0]
         for surveyed_at, ends in reversed(surveys):
             if not is_behind(offsets, ends):
                 break
