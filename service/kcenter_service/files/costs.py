@@ -24,10 +24,9 @@ from kcenter_service.files.labels import Label, Labels
 from kcenter_service.files.numbers import Numbers
 from kcenter_service.files.parquet import Parquet
 from kcenter_service.files.roles import fold
-from kcenter_service.files.source import BLOCK_BYTES, Source, utf8
+from kcenter_service.files.source import Source
 
 MAX_COSTS = 100_000_000
-_HEAD_LINES = 50
 _FROM = re.compile("(from|origin|source|input|point|demand|customer)(id|name)?")
 _TO = re.compile("(to|destination|dest|target|site|facility)(id|name)?|(station|depot)(id|name)")
 _COST = re.compile("(total)?cost")
@@ -88,21 +87,6 @@ def _find_layout(lines: Sequence[str]) -> Layout:
     raise FileError("no table of costs found", _SHAPES)
 
 
-class _CostText(Delimited):
-    """Reads CSV and its kin as a `Table`, below a header of ids."""
-
-    def __init__(self, source: Source) -> None:
-        lines = source.head.splitlines(keepends=True)
-        cut_short = len(source.head) == BLOCK_BYTES
-        lines = lines[: min(len(lines) - cut_short, _HEAD_LINES)]
-        self._source = source
-        self._skipped = Skipped(allowed=False)
-        self._layout = _find_layout([utf8(line, number) for number, line in enumerate(lines, 1)])
-        self._header_bytes = sum(map(len, lines[: self._layout.header_line]))
-        self.names = self._layout.names
-        self.delimiter = self._layout.delimiter
-
-
 class _CostFile:
     """Reads the columns of a table as ids or as costs."""
 
@@ -110,7 +94,12 @@ class _CostFile:
         if source.format not in ("csv", "parquet"):
             raise FileError("costs must be CSV or Parquet", _SHAPES)
         self._source = source
-        self._table: Table = Parquet(source) if source.format == "parquet" else _CostText(source)
+        self._skipped = Skipped(allowed=False)
+        self._table: Table = (
+            Parquet(source)
+            if source.format == "parquet"
+            else Delimited(source, _find_layout, self._skipped)
+        )
         self._names = self._table.names
         self._numbers = Numbers(self._table.delimiter)
 
@@ -158,7 +147,7 @@ class _CostFile:
     def _wide(self) -> CostTable:
         first = next(iter(self._names), 0)
         # Parquet has a data frame's named index last.
-        corner = first if isinstance(self._table, _CostText) else [*self._named(_CORNER), first][0]
+        corner = first if isinstance(self._table, Delimited) else [*self._named(_CORNER), first][0]
         columns = [column for column in self._names if column != corner]
         site_ids = self._site_ids(columns)
         labels = Labels()

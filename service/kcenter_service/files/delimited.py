@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -68,14 +68,17 @@ def find_layout(lines: Sequence[str], choice: ColumnChoice) -> Layout:
 class Delimited:
     """Reads CSV, TSV and their kin as a `Table`."""
 
-    def __init__(self, source: Source, choice: ColumnChoice, skipped: Skipped) -> None:
+    def __init__(
+        self, source: Source, layout_of: Callable[[Sequence[str]], Layout], skipped: Skipped
+    ) -> None:
+        """`layout_of` finds the header among the first lines of the file."""
         lines = source.head.splitlines(keepends=True)
         if len(source.head) == BLOCK_BYTES:
             lines.pop()  # it may be cut short
         text = [utf8(line, number) for number, line in enumerate(lines[:_HEAD_LINES], 1)]
         self._source = source
         self._skipped = skipped
-        self._layout = find_layout(text, choice)
+        self._layout = layout_of(text)
         self._header_bytes = sum(map(len, lines[: self._layout.header_line]))
         self.fraction_read = 0.0
         self.names = self._layout.names

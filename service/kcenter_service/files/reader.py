@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -21,7 +21,7 @@ from kcenter_service.config.limits import DEFAULT_STREAM
 from kcenter_service.events.schema import Event, Fault, Faults
 from kcenter_service.events.table import EventTable
 from kcenter_service.files.cells import Block, Cells, Form, Table, as_list
-from kcenter_service.files.delimited import Delimited
+from kcenter_service.files.delimited import Delimited, find_layout
 from kcenter_service.files.errors import BadRows, FileError, Skipped
 from kcenter_service.files.geometry import POINT, point_columns
 from kcenter_service.files.json_lines import JsonLines
@@ -46,9 +46,15 @@ _TOTAL = re.compile(r"(grand |sub)?totals?:?", re.IGNORECASE)
 
 
 def _open_table(source: Source, choice: ColumnChoice, format: Format, skipped: Skipped) -> Table:
-    if format in ("parquet", "npy"):
-        return Parquet(source) if format == "parquet" else Npy(source)
-    return (JsonLines if format == "jsonl" else Delimited)(source, choice, skipped)
+    match format:
+        case "parquet":
+            return Parquet(source)
+        case "npy":
+            return Npy(source)
+        case "jsonl":
+            return JsonLines(source, choice, skipped)
+        case "csv":
+            return Delimited(source, partial(find_layout, choice=choice), skipped)
 
 
 class Reader:
