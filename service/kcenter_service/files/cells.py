@@ -1,9 +1,9 @@
 """What every format is read as: tables, blocks of rows, and cells that know their place."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from enum import Enum, auto
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import msgspec
 import numpy as np
@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 
 from kcenter.arrays import Ints, Mask
 from kcenter_service.events.times import PER_SECOND
-from kcenter_service.files.errors import NAME_THE_POSITION, BadRows, FileError
+from kcenter_service.files.errors import NAME_THE_POSITION, BadRows, FileError, Skipped
+
+Result = TypeVar("Result")
 
 
 class Form(Enum):
@@ -77,7 +79,11 @@ class Cells(NamedTuple):
         """Raises if there are bad cells, whose rows the user may choose to skip."""
         if (found := np.flatnonzero(bad) if bad.dtype == bool else bad).size:
             rows = np.unique(self.rows[found % len(self.rows)])
-            raise BadRows(rows, self.error(found[0], problem).problem, advice)
+            raise BadRows(rows, self.error(self._topmost(found), problem).problem, advice)
+
+    def _topmost(self, indices: NDArray[np.intp]) -> int:
+        """The one in the earliest row. With several columns, that need not be the lowest index."""
+        return int(indices[np.argmin(indices % len(self.rows))])
 
     def error(self, index: int, problem: str, advice: str = "") -> FileError:
         """For a cell that puts the reading of the whole file in doubt."""
@@ -125,7 +131,8 @@ class Cells(NamedTuple):
             except ValueError as error:
                 problems[code] = str(error)
         if problems:
-            self.refuse(np.isin(codes, list(problems)), problems[min(problems)], advice)
+            bad = np.flatnonzero(np.isin(codes, list(problems)))
+            self.refuse(bad, problems[codes[self._topmost(bad)]], advice)
         return list(values[codes].tolist())
 
 
@@ -153,6 +160,29 @@ class Table(Protocol):
 
     def blocks(self, wanted: Collection[int]) -> Iterator[Block]:
         """None is empty. A format may leave out the columns that are not wanted."""
+
+
+def convert_blocks(
+    blocks: Iterable[Block], convert: Callable[[Block], Result], skipped: Skipped
+) -> Iterator[Result]:
+    """Converts the good rows of each block, and gives the bad ones to `skipped`.
+
+    `convert` stops at the first check that fails, so it is run again without those rows until it
+    succeeds. Only then is it known which bad row comes first in the file.
+    """
+    for block in blocks:
+        results: list[Result] = []
+        while block.rows.size and not results:
+            try:
+                results.append(convert(block))
+            except BadRows as error:
+                skipped.note(error)
+                block = block.without(error.rows)
+            except FileError:
+                skipped.raise_first()  # the rest may be in doubt only for want of the bad rows
+                raise
+        skipped.raise_first()
+        yield from results
 
 
 def as_list(array: "pa.Array[Any]") -> list[Any]:

@@ -7,7 +7,7 @@ pair, in the columns from, to and cost.
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kcenter.arrays import Floats, Ints
-from kcenter_service.files.cells import Block, Cells, Table, without
+from kcenter_service.files.cells import Block, Cells, Result, Table, convert_blocks, without
 from kcenter_service.files.delimited import Delimited, Layout
 from kcenter_service.files.errors import BadRows, FileError, Skipped
 from kcenter_service.files.labels import Label, Labels
@@ -113,12 +113,12 @@ class _CostFile:
     def _named(self, pattern: re.Pattern[str]) -> list[int]:
         return [column for column, name in self._names.items() if pattern.fullmatch(fold(name))]
 
-    def _blocks(self, columns: list[int]) -> Iterator[Block]:
-        blocks = self._table.blocks(columns)
-        if (first := next(blocks, None)) is None:
+    def _read(self, columns: list[int], convert: Callable[[Block], Result]) -> Iterator[Result]:
+        results = convert_blocks(self._table.blocks(columns), convert, self._skipped)
+        if (first := next(results, None)) is None:
             raise FileError("the file has a header but no rows")
         yield first
-        yield from blocks
+        yield from results
 
     def _cells(self, block: Block, column: int) -> Cells:
         return Cells(block.column(column), [self._names[column]], block.rows, block.form)
@@ -152,11 +152,15 @@ class _CostFile:
         site_ids = self._site_ids(columns)
         labels = Labels()
         ids: list[Label] = []
+
+        def convert(block: Block) -> tuple[list[Label], Floats]:
+            self._check_size(len(ids) + len(block.rows), len(columns))
+            return self._ids(block, corner, labels), self._costs(block, columns)
+
         parts = []
-        for block in self._blocks([corner, *columns]):
-            ids += self._ids(block, corner, labels)
-            self._check_size(len(ids), len(columns))
-            parts.append(self._costs(block, columns))
+        for block_ids, costs in self._read([corner, *columns], convert):
+            ids += block_ids
+            parts.append(costs)
         name = self._names[corner]
         is_id = _CORNER.fullmatch(fold(name)) or re.search("(?i:[ _]id)$|[a-z]I[dD]$", name)
         if not is_id and all(_NUMBER.fullmatch(str(id)) for id in ids):
@@ -188,12 +192,14 @@ class _CostFile:
         cost = self._cost_column(origin, target)
         points = _Numbering()
         sites = _Numbering()
-        parts = []
-        for block in self._blocks([origin, target, cost]):
+
+        def convert(block: Block) -> tuple[Ints, Ints, Floats, Ints]:
             rows = points.of(self._ids(block, origin, points.labels))
             columns = sites.of(self._ids(block, target, sites.labels))
             self._check_size(len(points.numbers), len(sites.numbers))
-            parts.append((rows, columns, self._costs(block, [cost])[:, 0], block.rows))
+            return rows, columns, self._costs(block, [cost])[:, 0], block.rows
+
+        parts = self._read([origin, target, cost], convert)
         rows, columns, values, lines = map(np.concatenate, zip(*parts, strict=True))
         table = CostTable(
             np.full((len(points.numbers), len(sites.numbers)), np.inf),

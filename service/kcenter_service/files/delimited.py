@@ -92,6 +92,7 @@ class Delimited:
             cells, next_row = _parse(text, self._layout, next_row, self._skipped)
             if cells.rows.size and (cells := _tidy(cells)).rows.size:
                 yield Block(cells.rows, partial(_column, cells), Form.TEXT)
+            self._skipped.raise_first()  # in case there was no row to yield
 
 
 def _column(cells: Cells, column: int) -> "pa.Array[Any]":
@@ -154,7 +155,7 @@ def _parse(text: bytes, layout: Layout, first_row: int, bad: Skipped) -> tuple[C
         if "\n" in row.text:  # it may have swallowed good rows
             raise FileError(problem, "look for a quote left open")
         advice = f"complete it, and put quotes around any cell that contains {layout.delimiter!r}"
-        bad.add(BadRows([number], problem, advice))
+        bad.note(BadRows([number], problem, advice))
     next_row = first_row + table.num_rows + len(skipped)
     rows = np.delete(np.arange(first_row, next_row), skipped)
     names = [layout.names.get(column, "") for column in range(layout.width)]

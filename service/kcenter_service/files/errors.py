@@ -55,16 +55,31 @@ class BadRows(FileError):
 
 
 class Skipped:
-    """Counts the bad rows that are left out, if the user allows that."""
+    """Counts the bad rows that are left out. If the user does not allow that, the first is raised.
+
+    Each check finds its own kind of bad row, so they are not found in the file's order. A reader
+    therefore calls `note` for all those of a block, and only then `raise_first`.
+    """
 
     def __init__(self, allowed: bool) -> None:
         self.allowed = allowed
         self.count = 0
-        self.example = ""
+        self.example = ""  # what is wrong with the first
+        self._first: BadRows | None = None
 
     def add(self, error: BadRows) -> None:
-        if not self.allowed:
-            error.advice += "; " * bool(error.advice) + "{skip_bad_rows} leaves such rows out"
-            raise error
+        """For a caller that has no other check to make."""
+        self.note(error)
+        self.raise_first()
+
+    def note(self, error: BadRows) -> None:
         self.count += len(error.rows)
-        self.example = self.example or error.problem
+        if not self.example or (self._first and min(error.rows) < min(self._first.rows)):
+            self._first = error
+            self.example = error.problem
+
+    def raise_first(self) -> None:
+        """Does nothing if there is no bad row so far, or if they may be left out."""
+        if (first := self._first) and not self.allowed:
+            advice = filter(None, [first.advice, "{skip_bad_rows} leaves such rows out"])
+            raise BadRows(first.rows, first.problem, "; ".join(advice)) from None

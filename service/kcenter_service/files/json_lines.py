@@ -79,13 +79,14 @@ class JsonLines:
                 except BAD_JSON as error:
                     shown = line[:60].decode(errors="replace")
                     problem = f"row {number} ({shown!r}) is not one JSON object ({error})"
-                    self._skipped.add(BadRows([number], problem, "write one whole on each line"))
+                    self._skipped.note(BadRows([number], problem, "write one whole on each line"))
             self.names = dict(enumerate(dict.fromkeys(chain(self.names.values(), *objects))))
             if len(objects) * len(self.names) > _MOST_CELLS:
                 raise FileError(f"the rows have {len(self.names)} different keys; use the same")
             first += len(lines)
             if objects:
                 yield _Rows(numbers, objects)
+            self._skipped.raise_first()  # in case there was no row to yield
 
     def _column(self, rows: _Rows, column: int) -> "pa.Array[Any]":
         name = self.names[column]

@@ -46,8 +46,9 @@ def read_positions(parts: Sequence[Cells], numbers: Numbers, allow_missing: bool
     table = _floats(parts, numbers, allow_missing).reshape(len(parts), -1).T
     empty = np.zeros(table.shape, bool) if allow_missing else np.isnan(table)
     absent = np.count_nonzero(empty, axis=1) == len(parts)
-    for cells, holes in zip(parts, (empty & ~absent[:, None]).T, strict=True):
-        cells.refuse(holes, "is empty, but the row has other coordinates", FIX)
+    if (holes := empty & ~absent[:, None]).any():
+        cells = Cells.joined([part.as_text() for part in parts])
+        cells.refuse(holes.T.ravel(), "is empty, but the row has other coordinates", FIX)
     return Positions(table[~absent].ravel(), np.where(absent, 0, len(parts)))
 
 

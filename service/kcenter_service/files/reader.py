@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain, islice, repeat
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -20,9 +20,9 @@ from kcenter_service.config.columns import ROLES, ColumnChoice
 from kcenter_service.config.limits import DEFAULT_STREAM
 from kcenter_service.events.schema import Event, Fault, Faults
 from kcenter_service.events.table import EventTable
-from kcenter_service.files.cells import Block, Cells, Form, Table, as_list
+from kcenter_service.files.cells import Block, Cells, Form, Result, Table, as_list, convert_blocks
 from kcenter_service.files.delimited import Delimited, find_layout
-from kcenter_service.files.errors import BadRows, FileError, Skipped
+from kcenter_service.files.errors import FileError, Skipped
 from kcenter_service.files.geometry import POINT, point_columns
 from kcenter_service.files.json_lines import JsonLines
 from kcenter_service.files.labels import Labels, joined_groups, op, payloads
@@ -35,7 +35,6 @@ from kcenter_service.files.source import Format, Source
 from kcenter_service.files.times import Times, joined_times, read_lifetimes
 
 ByRole = dict[str, list[Cells]]
-Result = TypeVar("Result")
 
 _TIMES = ("timestamp", "expires_at")
 _POSITIONS = ("coords", "lon", "lat", "geometry")
@@ -132,24 +131,23 @@ class Reader:
         return guess_timestamp(self._names, self._sample)
 
     def read(self, convert: Callable[[Ints, ByRole], Result]) -> Iterator[Result]:
-        """Converts each block, given its row numbers. One with bad rows is tried again without."""
+        """Converts the good rows of each block. `convert` gets their numbers and their cells."""
+        results = convert_blocks(
+            self._blocks(), lambda block: convert(block.rows, self._by_role(block)), self.skipped
+        )
         empty = True
-        for block in self._begun or self._table.blocks(self._wanted()):
-            if self._table.names != self._names:
-                self._first_block = block
-                self._assign_roles()
-            while block.rows.size:
-                try:
-                    result = convert(block.rows, self._by_role(block))
-                except BadRows as error:
-                    self.skipped.add(error)
-                    block = block.without(error.rows)
-                else:
-                    empty = False
-                    yield result
-                    break
+        for result in results:
+            empty = False
+            yield result
         if empty and self.skipped.count:
             raise FileError(f"every row is bad, such as {self.skipped.example}")
+
+    def _blocks(self) -> Iterator[Block]:
+        for block in self._begun or self._table.blocks(self._wanted()):
+            if self._table.names != self._names:  # JSON Lines has brought new keys
+                self._first_block = block
+                self._assign_roles()
+            yield block
 
     def _by_role(self, block: Block) -> ByRole:
         self._refuse_totals(block)
