@@ -5,6 +5,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 
+from kcenter_service.events.schema import Fault
 from kcenter_service.files import ColumnChoice, EventFile, FileError, read_dataset
 from kcenter_service.files.costs import read_costs
 from tests.service.test_file_forms import npy, parquet
@@ -80,3 +81,64 @@ def test_a_gap_in_each_of_many_columns_names_the_first_row():
 def test_a_table_of_costs_names_its_first_bad_row(header, good, bad_rows):
     for rows in permutations(bad_rows, 2):
         assert message(read_costs, text(header, good, *rows)).startswith("row 3")
+
+
+@pytest.mark.parametrize("read", [batches, read_dataset])
+@pytest.mark.parametrize(
+    ("content", "column", "shown"),
+    [
+        (npy(np.array([[1, 2], [3, np.inf]])), "coords", "inf"),
+        (npy(np.array([[1, 2], [3, np.nan]])), "coords", "nan"),
+        (parquet({"v": [[1, 2], [3, None]]}), "v", "null"),
+        (parquet({"v": [[1, 2], [3.5, None], [np.inf, 1]]}), "v", "null"),
+        (text('{"v": [1, 2]}', '{"v": [3, null]}'), "v", "null"),
+    ],
+    ids=range(5),
+)
+def test_a_bad_item_is_named_without_advice_to_choose_columns(content, column, shown, read):
+    assert message(read, content) == (
+        f"row 2, column '{column}', item 2: '{shown}' is not a finite number; "
+        "--skip-bad-rows leaves such rows out"
+    )
+
+
+def test_a_column_of_lists_is_found_though_its_first_item_is_null():
+    content = parquet({"v": [[None, 2.0], [3.0, 4.0]]})
+    (batch,) = batches(content, ColumnChoice(skip_bad_rows=True))
+    assert [event.coords for event in batch.events] == [[3, 4]]
+
+
+def test_an_empty_list_is_no_position_in_any_format():
+    lines = text('{"op": "insert", "vector": [1]}', '{"op": "delete", "vector": [ ]}')
+    for content in lines, parquet({"op": ["insert", "delete"], "vector": [[1], []]}):
+        assert [event.coords for event in batches(content)[0].events] == [[1], None]
+
+
+@pytest.mark.parametrize("choice", [{"id": "a"}, {"coords": ["x"]}, {"ignore": ["coords"]}])
+def test_an_npy_file_has_no_columns_to_name(choice):
+    (option,) = choice
+    said = message(read_dataset, npy(np.ones((2, 2))), ColumnChoice(**choice))
+    assert f"has no columns to name; leave out --{option}," in said
+
+
+def test_an_npy_file_takes_the_name_that_commands_print():
+    data = read_dataset(npy(np.array([[1, 2]])), ColumnChoice(coords=["coords"]))
+    assert data.points.tolist() == [[1, 2]]
+
+
+def test_an_npy_file_is_no_mixed_table():
+    said = message(read_dataset, npy(np.ones((2, 2))), mixed=True)
+    assert said.endswith("not an .npy file; save the data as Parquet or CSV")
+
+
+@pytest.mark.parametrize("read", [batches, read_dataset])
+def test_a_null_embedding_is_called_what_the_file_calls_it(read):
+    said = message(read, text('{"embedding": [1]}', '{"embedding": null}'))
+    assert said.startswith("row 2, column 'embedding': '' is empty, so the row has no position")
+    assert "coords" not in said
+
+
+def test_a_rejected_vector_is_called_what_the_file_calls_it():
+    (batch,) = batches(text('{"embedding": [1]}', '{"embedding": [1, 2]}'))
+    error = batch.error(1, Fault("coords", "has 2 numbers; the stream has 1"))
+    assert str(error) == "row 2: embedding: has 2 numbers; the stream has 1"

@@ -313,7 +313,7 @@ def test_metadata_that_makes_arrow_abort_is_only_refused():
         (parquet({"x": [1], "y": [NOON]}), "column 'y': .* is not a finite number"),
         (parquet({"x": [1], "y": [{"a": 1}]}), "column 'y' holds struct"),
         (parquet({"x": [1, float("inf")]}), "row 2, column 'x': 'inf'"),
-        (parquet({"v": [[1, 2], [3, None]]}), "row 2, column 'v': '' is missing"),
+        (parquet({"v": [[1, 2], [3, None]]}), "row 2, column 'v', item 2: 'null' is not"),
         (b'{"x": 1}\n\n{"x": \n', "row 3 .* is not one JSON object"),
         (b'{"x": 1}\n{"x": "\xe9"}', "not UTF-8 .*line 2"),
         (b'{"x": true}', "row 1, column 'x': 'true' is not a finite number"),

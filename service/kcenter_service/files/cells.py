@@ -33,6 +33,7 @@ class Cells(NamedTuple):
     names: list[str]
     rows: NDArray[np.int64]
     form: Form = Form.TEXT
+    are_items: bool = False  # of one column of lists; `rows` then has each row once for each item
 
     @classmethod
     def joined(cls, parts: Sequence["Cells"]) -> "Cells":
@@ -57,7 +58,7 @@ class Cells(NamedTuple):
                 problem = f"column {self.names[0]!r} holds {self.text.type}, not numbers or text"
                 raise FileError(problem, NAME_THE_POSITION) from None
         text = pc.utf8_trim_whitespace(text)
-        return Cells(without(text, pc.equal(text, pa.scalar(""))), self.names, self.rows)
+        return self._replace(text=without(text, pc.equal(text, pa.scalar(""))), form=Form.TEXT)
 
     def spelled(self) -> list[str | None]:
         """Typed cells of any kind as text: bytes in hexadecimal, and the rest as JSON."""
@@ -94,6 +95,9 @@ class Cells(NamedTuple):
         except (OverflowError, ValueError):  # a time that Python has no date for
             value = str(cell.type)
         place = f"row {self.rows[row]}, column {self.names[column]!r}"
+        if self.are_items:
+            place += f", item {row - self.rows.searchsorted(self.rows[row]) + 1}"
+            value = "null" if cell.null_count else value
         return FileError(f"{place}: {value[:60]!r} {problem}", advice)
 
     def matching(self, pattern: str) -> NDArray[np.intp]:

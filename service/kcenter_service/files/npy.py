@@ -6,9 +6,23 @@ from tokenize import TokenError
 import numpy as np
 import pyarrow as pa
 
+from kcenter_service.config.columns import ColumnChoice
 from kcenter_service.files.cells import Block, Form
 from kcenter_service.files.errors import FileError
+from kcenter_service.files.roles import fold
 from kcenter_service.files.source import BLOCK_BYTES, Source
+
+_COLUMN = "coords"
+
+
+def _refuse_column_options(choice: ColumnChoice) -> None:
+    """The usual advice, to name another column, could not be followed."""
+    for option, names in choice.named().items():
+        if option not in ("coords", "payload") or set(map(fold, names)) != {_COLUMN}:
+            raise FileError(
+                "an .npy file holds only positions, and has no columns to name",
+                "leave out {" + option + "}, or save the data as Parquet or CSV",
+            )
 
 
 class Npy:
@@ -17,8 +31,9 @@ class Npy:
     delimiter = ","
     fraction_read = 0.0
 
-    def __init__(self, source: Source) -> None:
-        self.names = {0: "coords"}
+    def __init__(self, source: Source, choice: ColumnChoice) -> None:
+        _refuse_column_options(choice)
+        self.names = {0: _COLUMN}
         (content := source.seekable()).seek(0)
         try:
             array = np.load(content, allow_pickle=False)

@@ -38,12 +38,12 @@ def holds_lists(cells: Cells) -> bool:
 def read_positions(parts: Sequence[Cells], numbers: Numbers, allow_missing: bool) -> Positions:
     """With `allow_missing` an empty coordinate is NaN. Without, a row has all or none."""
     if len(parts) == 1 and holds_lists(parts[0]):
-        cells, lengths = _elements(parts[0])
-        values = _floats([cells], Numbers(","), allow_missing)
+        cells, lengths = _items(parts[0])
+        values = _floats([cells], Numbers(","), allow_missing, advice="")
         if not allow_missing:
-            cells.refuse(np.isnan(values), "is missing from the list")
+            cells.refuse(np.isnan(values), "is not a finite number")
         return Positions(values, lengths)
-    table = _floats(parts, numbers, allow_missing).reshape(len(parts), -1).T
+    table = _floats(parts, numbers, allow_missing, FIX).reshape(len(parts), -1).T
     empty = np.zeros(table.shape, bool) if allow_missing else np.isnan(table)
     absent = np.count_nonzero(empty, axis=1) == len(parts)
     if (holes := empty & ~absent[:, None]).any():
@@ -52,18 +52,22 @@ def read_positions(parts: Sequence[Cells], numbers: Numbers, allow_missing: bool
     return Positions(table[~absent].ravel(), np.where(absent, 0, len(parts)))
 
 
-def _elements(cells: Cells) -> tuple[Cells, Ints]:
+def _items(cells: Cells) -> tuple[Cells, Ints]:
+    """The items of a column of lists, end to end, and the length of each list."""
     lists: Any = cells.text
     if cells.form is not Form.TYPED:
         odd = cells.matching(r"^[^\[]|[^\]]$")
         cells.refuse(odd, "is not a list such as [1.5, 2], as the others are")
-        inner = pc.utf8_slice_codeunits(cells.text, 1, -1)
+        inner = pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(cells.text, 1, -1))
+        if pc.any(empty := pc.equal(inner, pa.scalar(""))).as_py():  # [] would split into one item
+            inner = without(inner, empty)
         lists = pc.split_pattern(pc.replace_substring(inner, '"', ""), ",")
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
-    return Cells(lists.flatten(), cells.names, cells.rows.repeat(lengths), Form.TYPED), lengths
+    rows = cells.rows.repeat(lengths)
+    return Cells(lists.flatten(), cells.names, rows, Form.TYPED, are_items=True), lengths
 
 
-def _floats(parts: Sequence[Cells], numbers: Numbers, allow_missing: bool) -> Floats:
+def _floats(parts: Sequence[Cells], numbers: Numbers, allow_missing: bool, advice: str) -> Floats:
     """The columns end to end, with NaN for an empty cell."""
     if all(pa.types.is_floating(p.text.type) or pa.types.is_integer(p.text.type) for p in parts):
         values = np.concatenate([p.text.to_numpy(zero_copy_only=False) for p in parts], dtype=float)
@@ -72,7 +76,7 @@ def _floats(parts: Sequence[Cells], numbers: Numbers, allow_missing: bool) -> Fl
     cells = Cells.joined([part.as_text() for part in parts])
     if allow_missing:
         cells = without_gaps(cells)
-    return numbers.read(cells, FIX).to_numpy(zero_copy_only=False)
+    return numbers.read(cells, advice).to_numpy(zero_copy_only=False)
 
 
 def without_gaps(cells: Cells) -> Cells:

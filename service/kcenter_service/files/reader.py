@@ -49,7 +49,7 @@ def _open_table(source: Source, choice: ColumnChoice, format: Format, skipped: S
         case "parquet":
             return Parquet(source)
         case "npy":
-            return Npy(source)
+            return Npy(source, choice)
         case "jsonl":
             return JsonLines(source, choice, skipped)
         case "csv":
@@ -75,7 +75,11 @@ class Reader:
         self._begun: Iterator[Block] | None = None
         with ExitStack() as resources:
             opened = Source(source, resources)
-            self._table = _open_table(opened, choice, format or opened.format, self.skipped)
+            format = format or opened.format
+            if self.mixed and format == "npy":
+                problem = "Gower's distance needs a table with named columns, not an .npy file"
+                raise FileError(problem, "save the data as Parquet or CSV")
+            self._table = _open_table(opened, choice, format, self.skipped)
             self._assign_roles()
             self._resources = resources.pop_all()
         self._numbers = Numbers(self._table.delimiter)
@@ -234,6 +238,7 @@ class Batch:
     bare_events: list[Event]  # without the `coords` below, which are slow to make into lists
     rows: Ints  # where each is in the file, as a spreadsheet or an editor counts
     coords: Positions | None = None
+    coords_name: str = "coords"  # what the file calls them, such as "embedding"
 
     @cached_property
     def events(self) -> list[Event]:
@@ -251,6 +256,8 @@ class Batch:
         return table
 
     def error(self, index: int, fault: Fault) -> FileError:
+        if fault.field == "coords":
+            fault = fault._replace(field=self.coords_name)
         return FileError(f"row {self.rows[index]}: {fault}")
 
     def raise_first(self, faults: Faults) -> None:
@@ -288,4 +295,7 @@ class EventFile(Reader):
         columns: list[Iterable[Any]] = [
             fields.get(name) or repeat(getattr(_DEFAULTS, name)) for name in Event.__struct_fields__
         ]
-        return Batch(list(islice(map(Event, *columns), len(rows))), rows, coords)
+        batch = Batch(list(islice(map(Event, *columns), len(rows))), rows, coords)
+        if len(parts := by_role.get("coords", [])) == 1:
+            batch.coords_name = parts[0].names[0]
+        return batch

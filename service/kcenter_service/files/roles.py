@@ -27,7 +27,7 @@ _NUMBER = re.compile(r"[+-]?[\d.,]+([eE][+-]?\d+)?$")
 _DEGREES = re.compile(r"[+-]?([0-2]?\d?\d|3[0-5]\d)([.,]\d*)?$")  # below 360
 _EAST = {"x", "easting"}
 _NORTH = {"y", "northing"}
-_LIST = re.compile(r'\[\s*"?-?[\d.]')
+_LIST = re.compile(r'\[\s*(null\s*,\s*)*"?-?[\d.]')
 _DATE = re.compile(r"(?!\d+\.\d+$).*(\d[-/.]\w+[-/.]\d|[A-Za-z]{3}.* \d{4}\b.*\d:\d\d)|1\d{9,18}$")
 _TIME_OF_DAY = re.compile(r"(\d{1,6}(\.0*)?|\d\d?:\d\d.{0,16})$")
 
