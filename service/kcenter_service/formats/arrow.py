@@ -39,7 +39,8 @@ _TIME = (
     "a timestamp, a number or text",
     lambda k: _types.is_timestamp(k) or _is_number(k) or _is_text(k),
 )
-_KINDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
+# For each field: the types that it may have, in words for an error and as a test.
+_COLUMN_TYPES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     **dict.fromkeys(("op", "stream", "payload"), _TEXT),
     **dict.fromkeys(("lon", "lat", "ttl"), _NUMBER),
     **dict.fromkeys(("id", "group"), _LABEL),
@@ -49,7 +50,10 @@ _KINDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
 
 
 def _plain(array: Column) -> Column:
-    """Views and dictionaries can repeat one long text many times, so their size comes first."""
+    """Expands string views and dictionaries to plain arrays, and relabels zoned times as UTC.
+
+    Views and dictionaries can repeat one long text many times, so the size is checked first.
+    """
     if _types.is_string_view(array.type):
         views = np.frombuffer(array.buffers()[1] or b"", "<u4")
         check_size(int(views[4 * array.offset : 4 * (array.offset + len(array)) : 4].sum()))
@@ -60,27 +64,31 @@ def _plain(array: Column) -> Column:
             lengths: Column = pc.binary_length(values)
             check_size(pc.sum(lengths.take(array.indices), min_count=0).as_py())
         return _plain(values.take(array.indices))
-    if _types.is_timestamp(array.type) and array.type.tz:  # which need not be a zone that exists
+    if _types.is_timestamp(array.type) and array.type.tz:  # the named zone may not exist
         return array.view(pa.timestamp(array.type.unit, "UTC"))
     return array
 
 
+def _check_type(name: str, kind: Any) -> None:
+    wanted, fits = _COLUMN_TYPES[name]
+    if _types.is_dictionary(kind) and name != "coords":
+        kind = kind.value_type
+    if not fits(kind):
+        raise ValueError(f"the column {name} is {str(kind)[:60]}, but must be {wanted}")
+
+
 def _event_columns(table: pa.Table) -> pa.Table:
+    """The columns that are fields of an event and have values, checked and as plain arrays."""
     if not {"coords", "lon", "lat"} & set(table.column_names):
         names = ["coords" if name == "embedding" else name for name in table.column_names]
         table = table.rename_columns(names)
     columns = {}
     size = 0
     for name, column in zip(table.column_names, table.columns, strict=True):
-        if name in _KINDS and column.null_count < len(column):
-            wanted, fits = _KINDS[name]
-            kind = column.type
+        if name in _COLUMN_TYPES and column.null_count < len(column):
             if name in columns:
                 raise ValueError(f"it has two columns named {name}")
-            if _types.is_dictionary(kind) and name != "coords":
-                kind = kind.value_type
-            if not fits(kind):
-                raise ValueError(f"the column {name} is {str(kind)[:60]}, but must be {wanted}")
+            _check_type(name, column.type)
             chunks = []
             for chunk in column.chunks:
                 chunks.append(_plain(chunk))
@@ -97,9 +105,9 @@ def _floats(column: Column) -> Floats:
 
 
 def _objects(column: Column) -> list[Any]:
-    whole = _is_text(column.type) or not column.null_count  # or integers would become floats
+    via_numpy = _is_text(column.type) or not column.null_count  # else ints become floats
     values: list[Any] = (
-        column.to_numpy(zero_copy_only=False).tolist() if whole else column.to_pylist()
+        column.to_numpy(zero_copy_only=False).tolist() if via_numpy else column.to_pylist()
     )
     return values
 
@@ -145,7 +153,10 @@ def _set_column(events: EventTable, name: str, column: Column, faults: Faults) -
 
 
 def decode_arrow(value: bytes, stream: str) -> EventTable:
-    """A null, or a NaN, is a field that the event does not have. Raises ValueError, saying why."""
+    """The events of an Arrow stream. Null or NaN means that the event lacks the field.
+
+    Raises ValueError if the stream as a whole is unusable.
+    """
     table = _event_columns(read_table(value))
     events = EventTable.blank(table.num_rows, stream)
     faults = Faults()

@@ -1,4 +1,4 @@
-"""Writes an Arrow IPC stream, and reads one within a limit on what it may grow to."""
+"""Writes an Arrow IPC stream, and reads one with a limit on its decompressed size."""
 
 import struct
 
@@ -29,7 +29,10 @@ def _follow(data: bytes, table: int, field: int) -> int | None:
 
 
 def _decompressed_size(message: pa.Message) -> int:
-    """Arrow has no such limit, and allocates whatever the first 8 bytes of a buffer announce."""
+    """The bytes that Arrow would allocate for a message, found without decompressing it.
+
+    A compressed buffer states its size in its first 8 bytes, and Arrow trusts that number.
+    """
     if message.type == "schema" or message.body is None:
         return 0
     data = message.metadata.to_pybytes()
@@ -47,7 +50,7 @@ def _decompressed_size(message: pa.Message) -> int:
 
 
 def read_table(value: bytes) -> pa.Table:
-    """Raises ValueError, saying why, unless every offset in it can be trusted."""
+    """Reads and validates an untrusted stream. Raises ValueError if it is damaged or too big."""
     if value.startswith(b"ARROW1"):
         raise ValueError("it is in the file format; write the stream format")
     try:

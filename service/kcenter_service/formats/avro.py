@@ -1,4 +1,4 @@
-"""Avro data as JSON's types."""
+"""Decodes Avro into dicts, lists, text and numbers."""
 
 import io
 import json
@@ -7,20 +7,19 @@ from typing import Any
 import fastavro
 import msgspec
 
-from kcenter_service.formats.connect import typed
+from kcenter_service.formats.connect import convert_logical_types
 
 
 class AvroReader:
     """Reads the data of one schema."""
 
     def __init__(self, schema: str, references: list[str]) -> None:
-        """Each of the `references` comes after those that it needs."""
+        """`references` are the schemas that it refers to, each after those that it depends on."""
         named: dict[str, Any] = {}
         for reference in references:
             fastavro.parse_schema(json.loads(reference), named)
-        # The reader wants every type that was defined elsewhere written out where it is first used.
         parsed = fastavro.parse_schema(json.loads(schema), named)
-        whole = _written_out(parsed, named, set())
+        whole = _inlined(parsed, named, set())
         _check_arrays(whole, {"null"})
         self._schema = fastavro.parse_schema(whole)
         self._connect = _as_connect(parsed, named, ()) if "io.debezium" in schema else None
@@ -30,22 +29,23 @@ class AvroReader:
         value = msgspec.to_builtins(fastavro.schemaless_reader(source, self._schema, None))
         if source.tell() < len(data):
             raise ValueError("bytes are left over")
-        return value if self._connect is None else typed(self._connect, value)
+        return value if self._connect is None else convert_logical_types(self._connect, value)
 
 
-def _written_out(schema: Any, named: dict[str, Any], seen: set[str]) -> Any:
+def _inlined(schema: Any, named: dict[str, Any], seen: set[str]) -> Any:
+    """The schema with each named type defined where it is first used, as fastavro needs."""
     if isinstance(schema, str):
         is_first = schema in named and schema not in seen
-        return _written_out(named[schema], named, seen) if is_first else schema
+        return _inlined(named[schema], named, seen) if is_first else schema
     if isinstance(schema, list):
-        return [_written_out(choice, named, seen) for choice in schema]
+        return [_inlined(choice, named, seen) for choice in schema]
     whole = {key: value for key, value in schema.items() if not key.startswith("__")}
     seen.add(schema.get("name", ""))
     for key in whole.keys() & {"items", "values"}:
-        whole[key] = _written_out(whole[key], named, seen)
+        whole[key] = _inlined(whole[key], named, seen)
     if "fields" in whole:
         whole["fields"] = [
-            field | {"type": _written_out(field["type"], named, seen)} for field in whole["fields"]
+            field | {"type": _inlined(field["type"], named, seen)} for field in whole["fields"]
         ]
     return whole
 
@@ -83,7 +83,11 @@ def _check_arrays(schema: Any, empty: set[str]) -> bool:
 
 
 def _as_connect(schema: Any, named: dict[str, Any], within: tuple[str, ...]) -> dict[str, Any]:
-    """The schema in Connect's form, as far as it names types that Avro does not know itself."""
+    """The schema in Connect's JSON form, with only what `convert_logical_types` needs.
+
+    Avro's own logical types are left out, since fastavro has converted them already.
+    `within` has the names of the enclosing records, which ends the descent into a recursive type.
+    """
     if isinstance(schema, list):
         choices = [choice for choice in schema if choice != "null"]
         return _as_connect(choices[0], named, within) if len(choices) == 1 else {}

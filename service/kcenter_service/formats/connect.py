@@ -1,4 +1,4 @@
-"""Kafka Connect's envelope, and the types in which Connect and Debezium hide numbers and times.
+"""Kafka Connect's envelope, and the logical types of Connect and Debezium.
 
 A decimal is bytes and a time is an integer, and only the schema tells the scale or the unit. They
 become what a person would write: a number, ISO 8601 text, or seconds for a span of time.
@@ -23,7 +23,7 @@ _MOST_DECIMAL_BYTES = 1_000
 
 
 def decimal_text(encoded: str, scale: int) -> str:
-    """From the unscaled value, as two's complement in base64."""
+    """A decimal as text, from its unscaled value: two's complement bytes in base64."""
     data = base64.b64decode(encoded, validate=True)
     if len(data) > _MOST_DECIMAL_BYTES:
         raise ValueError(f"a decimal has over {_MOST_DECIMAL_BYTES} bytes")
@@ -31,7 +31,7 @@ def decimal_text(encoded: str, scale: int) -> str:
 
 
 def _local_time(microseconds_each: float, count: int) -> str:
-    """It has no zone, just as its column has none."""
+    """A count of units since 1970 as ISO 8601 text. Like the database's column, it has no zone."""
     try:
         return (_EPOCH + timedelta(microseconds=count * microseconds_each)).isoformat()
     except OverflowError:
@@ -80,7 +80,7 @@ _OTHER_CONVERTERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def _typed(schema: dict[str, Any], value: Any) -> Any:
+def _convert(schema: dict[str, Any], value: Any) -> Any:
     if value is None:
         return None
     name = schema.get("name")
@@ -92,22 +92,22 @@ def _typed(schema: dict[str, Any], value: Any) -> Any:
         return decimal_text(value, int(schema["parameters"]["scale"]))
     if "fields" in schema and isinstance(value, dict):
         fields = (field for field in schema["fields"] if not _NON_PRIMITIVE_KEYS.isdisjoint(field))
-        return value | {f["field"]: _typed(f, value.get(f["field"])) for f in fields}
+        return value | {f["field"]: _convert(f, value.get(f["field"])) for f in fields}
     if "items" in schema and isinstance(value, list):
-        return [_typed(schema["items"], item) for item in value]
+        return [_convert(schema["items"], item) for item in value]
     return value
 
 
-def typed(schema: dict[str, Any], value: Any) -> Any:
-    """The value with its decimals and times spelt out, by a schema in Connect's JSON form."""
+def convert_logical_types(schema: dict[str, Any], value: Any) -> Any:
+    """Makes the value's decimals and times readable. The schema is in Connect's JSON form."""
     try:
-        return _typed(schema, value)
+        return _convert(schema, value)
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as e:
         raise Unreadable(f"a value does not fit its Connect schema ({e!r:.100})") from None
 
 
 def unwrap(document: Any) -> Any:
-    """What is in Connect's envelope of `schema` and `payload`. Anything else stays as it is."""
+    """The converted payload of a {"schema", "payload"} envelope. Other documents are unchanged."""
     if not isinstance(document, dict) or document.keys() != {"schema", "payload"}:
         return document
-    return typed(document["schema"] or {}, document["payload"])
+    return convert_logical_types(document["schema"] or {}, document["payload"])

@@ -13,7 +13,7 @@ class RowChange(NamedTuple):
 
     before: Any
     after: Any  # None if the row was deleted
-    is_new: bool = False
+    is_new: bool = False  # the row was just inserted, so no stream has an older version of it
 
 
 def is_envelope(document: Any) -> bool:
@@ -21,7 +21,10 @@ def is_envelope(document: Any) -> bool:
 
 
 def row_change(document: Any) -> RowChange | None:
-    """From an envelope, or from the bare row that the ExtractNewRecordState transform leaves."""
+    """The change that a record describes, or None if it is about no row.
+
+    The record is an envelope, or the bare row that the ExtractNewRecordState transform leaves.
+    """
     document = unwrap(document)
     if not isinstance(document, dict):
         raise Unreadable("it is not a row of a table, nor Debezium's envelope of one")

@@ -30,7 +30,7 @@ from kcenter_service.formats.keys import SHARED_KEY, Keys
 from kcenter_service.log.base import Record
 
 STREAM_HEADER = "stream"  # names the stream of a record's events that name none
-_QUICK_BYTES = 2 << 20
+_QUICK_BYTES = 2 << 20  # the largest batch that `decode_quickly` takes
 _KEYS = Keys(name="id")
 
 
@@ -39,7 +39,7 @@ def is_arrow(value: bytes | None) -> bool:
 
 
 def unusable(value: bytes) -> Fault | None:
-    """Why a JSON record or body is refused before it is decoded."""
+    """Why a JSON record or body must not be decoded, or None if it may be."""
     if is_framed(value):
         return Fault(None, f"it is {FRAMED}, which only a binding reads")
     if len(value) > MAX_BODY_BYTES:
@@ -50,7 +50,7 @@ def unusable(value: bytes) -> Fault | None:
 
 
 def decode_body(value: bytes, stream: str) -> EventTable:
-    """A request's events. `stream` is that of the events that name none."""
+    """The events of a request's body. Those that name no stream go to `stream`."""
     faults = Faults()
     if is_arrow(value):
         from kcenter_service.formats.arrow import decode_arrow  # pyarrow is slow to import
@@ -68,13 +68,18 @@ def decode_body(value: bytes, stream: str) -> EventTable:
 class Decoder:
     """Turns the records of one input partition into an event table, a row for each event."""
 
-    has_limits = True  # on the size of a JSON record
+    has_limits = True  # whether to refuse a JSON record that is too large
 
     def decode_quickly(self, records: Sequence[Record]) -> EventTable | None:
-        """In milliseconds, if they are the usual: small, and one good JSON event in each."""
+        """The fast path, which is short enough to run on the event loop.
+
+        It takes a small batch with one valid JSON event in each record. For any other it returns
+        None, and the caller must use `decode`.
+        """
         return _one_event_each(records, _QUICK_BYTES)
 
     def decode(self, records: Sequence[Record]) -> EventTable:
+        """Any records. What cannot be decoded becomes a row with a fault."""
         if (table := _one_event_each(records, MAX_BODY_BYTES)) is not None:
             return table
         tables: list[EventTable] = []
@@ -88,29 +93,35 @@ class Decoder:
         faults = Faults()
         counts = np.empty(len(records), np.int64)
         for index, record in enumerate(records):
-            before = len(events)
-            if (value := record.value) is None:
-                try:
-                    events += [Event(op="delete", id=id) for id in _deleted_ids(record)]
-                except Unreadable as error:
-                    faults.add(before, "id", f"a tombstone needs the id as its key, but {error}")
-                    events.append(Event(op="delete"))
-            elif not value or value.isspace():
-                faults.add(before, None, "the record is empty; a tombstone's value is null")
-                events.append(Event())
-            elif self.has_limits and (fault := unusable(value)):
-                faults[before] = fault
-                events.append(Event())
-            else:
-                events += decode_json(value, faults, before)
-            counts[index] = len(events) - before
+            decoded = self._events_of(record, faults, first_index=len(events))
+            events += decoded
+            counts[index] = len(decoded)
         return _json_table(events, faults, records, counts)
+
+    def _events_of(self, record: Record, faults: Faults, first_index: int) -> list[Event]:
+        """The events of one JSON record or tombstone. A bad one is blank, and added to `faults`."""
+        value = record.value
+        if value is None:
+            try:
+                return [Event(op="delete", id=id) for id in _deleted_ids(record)]
+            except Unreadable as error:
+                faults.add(first_index, "id", f"a tombstone needs the id as its key, but {error}")
+                return [Event(op="delete")]
+        if not value or value.isspace():
+            faults.add(first_index, None, "the record is empty; a tombstone's value is null")
+            return [Event()]
+        if self.has_limits and (fault := unusable(value)):
+            faults[first_index] = fault
+            return [Event()]
+        return decode_json(value, faults, first_index)
 
 
 def _deleted_ids(tombstone: Record) -> list[Id | None]:
-    """Only the owner knows whether its stream takes keys as ids, so both readings are deleted.
+    """The ids that a tombstone deletes. Raises `Unreadable` if its key cannot be decoded.
 
-    None leaves it to the owner to take the key, or else to reject the tombstone.
+    The key {"id": 7} means the id 7, but in a stream with `id_from_key` its whole text is the id.
+    The router does not know a stream's settings, so it deletes both. If the key has no id in it,
+    the result is [None]: the owner then uses the whole key, or rejects the tombstone.
     """
     whole = _KEYS.whole(tombstone)
     try:
@@ -121,7 +132,7 @@ def _deleted_ids(tombstone: Record) -> list[Id | None]:
 
 
 def originals(value: bytes | None, rows: list[int]) -> list[bytes]:
-    """Events of a record as they came; those of an Arrow stream as JSON."""
+    """The text of some events of a record, to show with their rejections. Arrow becomes JSON."""
     if value is None or WHOLE_RECORD in rows:
         return [value or b""] * len(rows)
     if is_arrow(value):
@@ -133,7 +144,7 @@ def originals(value: bytes | None, rows: list[int]) -> list[bytes]:
 
 
 def _one_event_each(records: Sequence[Record], most_bytes: int) -> EventTable | None:
-    """None if they are larger than this in all, or if one is not a single good JSON event."""
+    """The fast path. None if the records exceed `most_bytes`, or one is not one JSON event."""
     values = [record.value or b"" for record in records]
     if sum(map(len, values)) > most_bytes:
         return None
@@ -161,12 +172,9 @@ def _decode_arrow(record: Record) -> EventTable:
 def _json_table(
     events: list[Event], faults: Faults, records: Sequence[Record], counts: Ints
 ) -> EventTable:
-    """`counts` has the number of events in each record."""
+    """The table of the decoded events. `counts` has the number of events in each record."""
     starts = counts.cumsum() - counts
-    for index in [index for index, record in enumerate(records) if record.headers]:
-        stream = _stream_of(records[index])
-        for event in events[starts[index] : starts[index] + counts[index]]:
-            event.stream = stream if event.stream is None else event.stream
+    _apply_stream_headers(events, records, starts, counts)
     table = EventTable.from_events(events, faults=faults)
     if counts.max(initial=0) > 1:
         rows = np.arange(len(events)) - starts.repeat(counts)
@@ -174,8 +182,21 @@ def _json_table(
     return add_origins(table, records, counts)
 
 
+def _apply_stream_headers(
+    events: list[Event], records: Sequence[Record], starts: Ints, counts: Ints
+) -> None:
+    """An event that names no stream goes to the one in its record's header."""
+    for index in [index for index, record in enumerate(records) if record.headers]:
+        stream = _stream_of(records[index])
+        for event in events[starts[index] : starts[index] + counts[index]]:
+            event.stream = stream if event.stream is None else event.stream
+
+
 def add_origins(table: EventTable, records: Sequence[Record], counts: Ints) -> EventTable:
-    """Give events what their records hold for them: a place, a time, a key, and text if bad."""
+    """Gives each event the offset and time of its record. `counts` has the events per record.
+
+    An event without an id also gets the record's key, and a bad event the start of its text.
+    """
     record_of = np.arange(len(records)).repeat(counts)
     offsets = np.fromiter([record.offset for record in records], np.int64, len(records))
     times = np.fromiter([record.timestamp for record in records], np.int64, len(records))
@@ -184,25 +205,30 @@ def add_origins(table: EventTable, records: Sequence[Record], counts: Ints) -> E
     if table["id"].dtype == object and not all(table["id"].tolist()):
         _add_keys(table, records, record_of)
     if "fault_reason" in table:
-        excerpts = table.add("text")
-        rows = table["row"]
-        for index, run in groupby(table.faults(), record_of.__getitem__):
-            bad = list(run)
-            texts = originals(records[index].value, rows[bad].tolist())
-            excerpts[bad] = list(map(excerpt, texts))
+        _add_excerpts(table, records, record_of)
     return table
 
 
+def _add_excerpts(table: EventTable, records: Sequence[Record], record_of: Ints) -> None:
+    """Gives each bad event the start of its text, to show with its rejection."""
+    excerpts = table.add("text")
+    rows = table["row"]
+    for index, run in groupby(table.faults(), record_of.__getitem__):
+        bad = list(run)
+        texts = originals(records[index].value, rows[bad].tolist())
+        excerpts[bad] = list(map(excerpt, texts))
+
+
 def _add_keys(table: EventTable, records: Sequence[Record], record_of: Ints) -> None:
-    """Only the stream's owner knows whether the key is to stand in for a missing id."""
+    """Gives the record's key to each event without an id, in case its stream has `id_from_key`."""
     has_key = np.array([bool(record.key) for record in records])
-    wanting = np.flatnonzero(is_none(table["id"]) & has_key[record_of]).tolist()
-    if not wanting:
+    without_id = np.flatnonzero(is_none(table["id"]) & has_key[record_of]).tolist()
+    if not without_id:
         return
     keys = table.add("key")
     key_faults = table.add("key_fault")
     rows = table["row"]
-    for index in wanting:
+    for index in without_id:
         try:
             if rows[index] != WHOLE_RECORD:
                 raise Unreadable(SHARED_KEY)

@@ -1,4 +1,7 @@
-"""Recognises Schema Registry's wire format, which takes no registry and none of its libraries."""
+"""Recognises Schema Registry's wire format: a zero byte, a schema's id, and then the data.
+
+Unlike `registry`, this module needs none of the optional libraries.
+"""
 
 from typing import Literal, Protocol
 
@@ -17,17 +20,20 @@ class Unreadable(Exception):
 
 
 class Schemas(Protocol):
-    """Reads what was written with a registry. Raises `LogUnavailable` while that is away."""
+    """Decodes data with a registry's schemas. Raises `LogUnavailable` if the registry is down."""
 
     def read(self, record: Record, part: Part) -> object:
-        """As JSON's types."""
+        """The record's key or value, as dicts, lists, text and numbers."""
 
     def has_key_schema(self) -> bool:
-        """Whether one is registered under the topic's name."""
+        """Whether the registry has the subject `<topic>-key`."""
 
 
 def is_framed(data: bytes) -> bool:
-    """No schema has the id 0, nor one so large that it reads as JSON in UTF-16."""
+    """Whether the data starts with a zero byte and a plausible schema id.
+
+    No schema has the id 0. A zero before { or [ is taken for JSON in UTF-16, not for a huge id.
+    """
     if len(data) < PREFIX_BYTES or data[0] != 0:
         return False
     return any(data[1:PREFIX_BYTES]) and data[1] not in b"{["

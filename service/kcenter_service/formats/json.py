@@ -20,22 +20,28 @@ _AT_FIELD = re.compile(r"(.*) - at `\$\.(\w+).*`", re.DOTALL)
 _SCANNED_BYTES = 1 << 20
 
 
-class _Addressed(msgspec.Struct):
+class _StreamOnly(msgspec.Struct):
     """What can still be read of a bad event: the stream that its rejection belongs to."""
 
     stream: str | None = None
 
 
 def has_too_many_rows(value: bytes) -> bool:
-    """Told from the punctuation, since decoding millions of tiny rows would take gigabytes."""
+    """Counts punctuation instead of decoding, since millions of tiny rows would take gigabytes."""
     if len(value) < 2 * MAX_EVENTS:
         return False
     if value.count(b"{") > MAX_EVENTS or value.count(b"\n") + value.count(b"\r") > 2 * MAX_EVENTS:
         return True
     if value.count(b",") <= MAX_EVENTS:
         return False
+    is_array = value.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"[")
+    return is_array and _top_level_commas(value) > MAX_EVENTS
+
+
+def _top_level_commas(value: bytes) -> int:
+    """Counts the commas between the items of a JSON array, but not those within an item."""
     text = np.frombuffer(value.replace(b"\\\\", b"").replace(b'\\"', b""), np.uint8)
-    rows = depth = quotes = 0
+    commas = depth = quotes = 0
     for start in range(0, len(text), _SCANNED_BYTES):
         chunk = text[start : start + _SCANNED_BYTES]
         chunk = chunk[np.isin(chunk, list(b'"[]{},'), kind="table")]
@@ -43,9 +49,9 @@ def has_too_many_rows(value: bytes) -> bool:
         quotes += int(np.count_nonzero(chunk == ord('"')))
         marks = chunk[~quoted]
         steps = np.isin(marks, list(b"[{")).astype(np.int32) - np.isin(marks, list(b"]}"))
-        rows += int(np.count_nonzero((marks == ord(",")) & (depth + steps.cumsum() == 1)))
+        commas += int(np.count_nonzero((marks == ord(",")) & (depth + steps.cumsum() == 1)))
         depth += int(steps.sum())
-    return rows > MAX_EVENTS and value.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"[")
+    return commas
 
 
 def split_rows(value: bytes) -> list[bytes]:
@@ -63,6 +69,7 @@ def split_rows(value: bytes) -> list[bytes]:
 
 
 def explain(error: Exception) -> Fault:
+    """Turns one of the `BAD_JSON` errors into a fault, with the field if the error names one."""
     if isinstance(error, RecursionError):
         return Fault(None, "the JSON is nested too deeply")
     if match := _AT_FIELD.fullmatch(str(error)):
@@ -71,7 +78,11 @@ def explain(error: Exception) -> Fault:
 
 
 def decode_json(value: bytes, faults: Faults, first_index: int = 0) -> list[Event]:
-    """The events of a record or request. One that cannot be decoded gets a fault, and a blank."""
+    """The events of a record or request.
+
+    One that cannot be decoded is returned blank, and added to `faults` under its index in the
+    batch. `first_index` is the index of the first event.
+    """
     with contextlib.suppress(*BAD_JSON):
         return _decode_array(value) if value.startswith(b"[") else _decode_lines(value)
     events = []
@@ -88,6 +99,6 @@ def decode_json(value: bytes, faults: Faults, first_index: int = 0) -> list[Even
 
 def _stream_of(row: bytes) -> str | None:
     try:
-        return msgspec.json.decode(row, type=_Addressed).stream
+        return msgspec.json.decode(row, type=_StreamOnly).stream
     except BAD_JSON:
         return None

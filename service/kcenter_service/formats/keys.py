@@ -31,10 +31,10 @@ _STRUCT_FIELD = re.compile(r"(?:^|,)(\w+)=")
 
 @dataclass(frozen=True)
 class Keys:
-    """How one topic's keys are read. Every method raises `Unreadable` for a key that it cannot."""
+    """Reads the keys of one topic. Every method raises `Unreadable` if it cannot read the key."""
 
     format: KeyFormat = "auto"
-    path: Path | None = None  # of the id
+    path: Path | None = None  # where the id is within the key
     name: str | None = None  # without a path, the field to prefer for the id
     schemas: Schemas | None = None
 
@@ -52,20 +52,24 @@ class Keys:
         return only
 
     def whole(self, record: Record, parsed: bool = False) -> Id:
-        """An id that stands for all of the key. Text stays as it is, unless it is `parsed`."""
+        """The whole key as an id, as `id_from_key` takes it. Several fields become JSON text.
+
+        A text key is taken literally, unless `parsed` asks to read it as JSON or a Struct.
+        """
         content = self.content(record) if parsed else self._decoded(record)
         only = _only_value(content)
         return _as_json(content) if only is None else only
 
     def content(self, record: Record) -> Any:
-        """Text, a number, or the fields of a key that has some."""
+        """The key as text, a number or a dict of its fields."""
         content = self._decoded(record)
         return _parsed(content) if isinstance(content, str) and self.format == "auto" else content
 
     def _decoded(self, record: Record) -> Any:
+        """Undoes the key's serializer. Text is not parsed any further."""
         if not (key := record.key):
             raise Unreadable("the record has no key")
-        format = self._guess(record, key) if self.format == "auto" else self.format
+        format = self._detect_format(record, key) if self.format == "auto" else self.format
         if format == "registry":
             if self.schemas is None:
                 raise Unreadable(f"the key {NO_REGISTRY} and bind the topic")
@@ -78,7 +82,7 @@ class Keys:
             raise Unreadable(f"the key has {len(key)} bytes, so it is no Java {format}")
         return int.from_bytes(key, signed=True)
 
-    def _guess(self, record: Record, key: bytes) -> KeyFormat:
+    def _detect_format(self, record: Record, key: bytes) -> KeyFormat:
         if schema_header(record, "key"):
             return "registry"
         if len(key) not in _JAVA_BYTES.values():
@@ -99,7 +103,7 @@ def _utf8(key: bytes) -> str | None:
 
 
 def _parsed(text: str) -> Any:
-    """Only quotes and braces make JSON of a key: 007 and 1.50 are ids as they stand."""
+    """Reads a text key as JSON or a Struct, if it is one. Numbers such as 007 stay text."""
     if text.startswith(('"', "{")):
         with contextlib.suppress(*BAD_JSON):
             return unwrap(msgspec.json.decode(text))
@@ -110,6 +114,7 @@ def _parsed(text: str) -> Any:
 
 
 def _only_value(content: Any) -> Id | None:
+    """The 7 of 7, {"id": 7} or {"order": {"id": 7}}. None unless there is one text or integer."""
     while isinstance(content, dict) and len(content) == 1:
         (content,) = content.values()
     return content if type(content) in (str, int) else None

@@ -1,4 +1,4 @@
-"""Protobuf data as JSON's types, with no generated classes."""
+"""Decodes Protobuf into dicts, lists, text and numbers, with no generated classes."""
 
 import base64
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ class ProtobufReader:
     """Reads the messages of one schema."""
 
     def __init__(self, schema: str, references: dict[str, str]) -> None:
-        """Each is a file's descriptor in base64. The references are by their files' names."""
+        """Each schema is a file descriptor in base64. `references` has the imports, by name."""
         self._pool = descriptor_pool.DescriptorPool()
         self._files = references | {_OWN_NAME: schema}
         self._added: dict[str, FileDescriptorProto] = {}
@@ -25,6 +25,7 @@ class ProtobufReader:
         self._classes: dict[tuple[int, ...], Any] = {}
 
     def _add(self, name: str) -> None:
+        """Adds a file to the pool, after the files that it imports."""
         if name in self._added:
             return
         if name in self._files:
@@ -49,7 +50,7 @@ class ProtobufReader:
         return GetMessageClass(self._pool.FindMessageTypeByName(".".join(names)))
 
     def __call__(self, data: bytes, indexes: tuple[int, ...]) -> Any:
-        """`indexes` lead to the message's type, through those that it is nested in."""
+        """`indexes` locate its type: (1, 0) is the first type nested in the file's second."""
         if indexes not in self._classes:
             self._classes[indexes] = self._class_at(indexes)
         return MessageToDict(

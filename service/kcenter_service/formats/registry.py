@@ -1,7 +1,7 @@
 """Reads records that were written with a Schema Registry. It needs the extra `registry`.
 
 Confluent's client fetches the schemas. Its deserializers are not used: that for Protobuf needs
-generated classes, and none tells a bad record from a registry that is away.
+generated classes, and none tells a bad record from a registry that is down.
 """
 
 import contextlib
@@ -56,7 +56,7 @@ class Registry:
             if file is not None:
                 options[option] = str(file)
         self._client = SchemaRegistryClient(options)
-        self._readers: dict[bytes, _Reader] = {}  # by the bytes that name the schema
+        self._readers: dict[bytes, _Reader] = {}  # by prefix: a magic byte and the schema's id
         self._failures: dict[bytes, tuple[float, str]] = {}  # with when to ask again
         self._has_key_schema: bool | None = None
 
@@ -66,11 +66,11 @@ class Registry:
             raise Unreadable(f"the {part} has over {MAX_BODY_BYTES} bytes, decompressed")
         header = schema_header(record, part)
         frame = header or data
-        name = frame[: _GUID_PREFIX_BYTES if frame.startswith(b"\1") else PREFIX_BYTES]
-        kind, read = self._readers.get(name) or self._new_reader(name)
+        prefix = frame[: _GUID_PREFIX_BYTES if frame.startswith(b"\1") else PREFIX_BYTES]
+        kind, read = self._readers.get(prefix) or self._new_reader(prefix)
         try:
             if kind != "PROTOBUF":
-                return read(data if header else data[len(name) :])
+                return read(data if header else data[len(prefix) :])
             rest = (schema_id := SchemaId(kind)).from_bytes(io.BytesIO(frame))
             return read(data if header else rest.read(), tuple(schema_id.message_indexes or ()))
         except Exception as error:  # the libraries raise all kinds for bad bytes
@@ -80,15 +80,19 @@ class Registry:
     def has_key_schema(self) -> bool:
         if self._has_key_schema is None:
             try:
-                with self._asking(_NO_SUBJECT):
+                with self._registry_errors(_NO_SUBJECT):
                     self._has_key_schema = bool(self._client.get_versions(f"{self._topic}-key"))
             except LookupError:
                 self._has_key_schema = False
         return self._has_key_schema
 
     @contextlib.contextmanager
-    def _asking(self, *absent: int) -> Iterator[None]:
-        """Only the registry's own word that it lacks a thing is final, and raises LookupError."""
+    def _registry_errors(self, *absent: int) -> Iterator[None]:
+        """Sorts the errors of a call to the registry.
+
+        One of the `absent` error codes raises LookupError, so the record is rejected. Any other
+        failure raises `LogUnavailable`, so the record is tried again.
+        """
         try:
             yield
         except Exception as error:
@@ -99,24 +103,25 @@ class Registry:
                 f"the schema registry at {self._url} is not available ({cause})"
             ) from None
 
-    def _new_reader(self, name: bytes) -> _Reader:
-        ask_at, cause = self._failures.get(name, (0.0, ""))
+    def _new_reader(self, prefix: bytes) -> _Reader:
+        """Fetches and caches a reader. A failure is cached briefly, to spare the registry."""
+        ask_at, cause = self._failures.get(prefix, (0.0, ""))
         if time.monotonic() < ask_at:
             raise Unreadable(cause)
         for cache in (self._readers, self._failures):
             if len(cache) >= _MOST_SCHEMAS:
                 cache.clear()
         try:
-            self._readers[name] = self._fetch_reader(name)
+            self._readers[prefix] = self._fetch_reader(prefix)
         except Unreadable as error:
-            self._failures[name] = time.monotonic() + _ASK_AGAIN_S, str(error)
+            self._failures[prefix] = time.monotonic() + _ASK_AGAIN_S, str(error)
             raise
-        return self._readers[name]
+        return self._readers[prefix]
 
-    def _fetch_reader(self, name: bytes) -> _Reader:
+    def _fetch_reader(self, prefix: bytes) -> _Reader:
         schema_id = SchemaId("")
         try:
-            schema_id.from_bytes(io.BytesIO(name))
+            schema_id.from_bytes(io.BytesIO(prefix))
         except Exception:
             raise Unreadable("it is not in Schema Registry's wire format") from None
         label = schema_id.guid or schema_id.id
@@ -129,13 +134,7 @@ class Registry:
             raise Unreadable(f"the registry at {self._url} has no schema {label}") from None
         if kind == "JSON":
             return _Reader(kind, msgspec.json.decode)
-        references: dict[str, str] = {}
-        try:
-            with self._asking(_NO_SUBJECT, _NO_VERSION, _NO_SCHEMA):
-                self._add_references(schema, format, references)
-        except LookupError:
-            problem = f"the registry at {self._url} lacks a schema that schema {label} refers to"
-            raise Unreadable(problem) from None
+        references = self._references(schema, format, label)
         try:
             if kind == "PROTOBUF":
                 return _Reader(kind, ProtobufReader(schema.schema_str or "", references))
@@ -145,13 +144,24 @@ class Registry:
 
     def _schema(self, schema_id: SchemaId, format: str | None) -> Schema:
         self._client.clear_caches()  # or it would answer in whichever format it had first
-        with self._asking(_NO_SCHEMA):
+        with self._registry_errors(_NO_SCHEMA):
             if schema_id.id is None:
                 return self._client.get_schema_by_guid(str(schema_id.guid), format)
             return self._client.get_schema(schema_id.id, fmt=format)
 
+    def _references(self, schema: Schema, format: str | None, label: object) -> dict[str, str]:
+        """The text of every schema that this one needs, by name."""
+        references: dict[str, str] = {}
+        try:
+            with self._registry_errors(_NO_SUBJECT, _NO_VERSION, _NO_SCHEMA):
+                self._add_references(schema, format, references)
+        except LookupError:
+            problem = f"the registry at {self._url} lacks a schema that schema {label} refers to"
+            raise Unreadable(problem) from None
+        return references
+
     def _add_references(self, schema: Schema, format: str | None, texts: dict[str, str]) -> None:
-        """Each after those that it needs."""
+        """Adds the schemas that this one refers to, each after those that it depends on."""
         for each in schema.references or ():
             if each.name and each.subject and each.version and each.name not in texts:
                 found = self._client.get_version(each.subject, each.version, True, format).schema

@@ -24,29 +24,38 @@ _LONGEST_LIKELY_TTL_S = 100 * 366 * 86_400
 
 
 def event_of(found: dict[str, Any], binding: Binding) -> Event | Fault:
-    """`found` is by the names of the event's fields, and is used up."""
+    """`found` has the values by the names of the event's fields. This function changes it."""
     payload = found.pop("payload", None)
     if "geojson" in found:
-        place = found.pop("geojson")
-        if lookup(place, ("type",)) == "Feature":
-            place = place.get("geometry")
-        if lookup(place, ("type",)) != "Point":
+        if (position := _geojson_position(found.pop("geojson"))) is None:
             return _NOT_A_POINT
-        found["lon"] = lookup(place, ("coordinates", "0"))
-        found["lat"] = lookup(place, ("coordinates", "1"))
+        found["lon"], found["lat"] = position
     for field in ("timestamp", "expires_at"):
         if type(time := found.get(field)) is str:
-            found[field] = _unquoted_time(time)
-    if binding.format == "debezium" and binding.time_unit is None and (doubt := _odd_unit(found)):
+            found[field] = _event_time(time)
+    if (
+        binding.format == "debezium"
+        and binding.time_unit is None
+        and (doubt := _doubtful_unit(found))
+    ):
         return doubt
     event = _converted(found)
+    if isinstance(event, Fault):  # the rarer forms of numbers are tried only now, to save time
+        event = _converted(found | {name: _plain_number(found.get(name)) for name in _NUMBERS})
     if isinstance(event, Fault):
-        event = _converted(found | {name: _number(found.get(name)) for name in _NUMBERS})
-    if isinstance(event, Fault):
-        return _with_advice(event, found) if binding.format == "debezium" else event
+        return _with_decimal_advice(event, found) if binding.format == "debezium" else event
     if payload is not None:
         event.payload = msgspec.Raw(msgspec.json.encode(payload))
     return event
+
+
+def _geojson_position(place: Any) -> tuple[Any, Any] | None:
+    """The longitude and latitude of a Point, or of a Feature that holds one."""
+    if lookup(place, ("type",)) == "Feature":
+        place = place.get("geometry")
+    if lookup(place, ("type",)) != "Point":
+        return None
+    return lookup(place, ("coordinates", "0")), lookup(place, ("coordinates", "1"))
 
 
 def _converted(found: dict[str, Any]) -> Event | Fault:
@@ -56,8 +65,8 @@ def _converted(found: dict[str, Any]) -> Event | Fault:
         return explain(error)
 
 
-def _odd_unit(found: dict[str, Any]) -> Fault | None:
-    """Without its schema, a column of dates or intervals looks like any other of integers."""
+def _doubtful_unit(found: dict[str, Any]) -> Fault | None:
+    """A fault if an integer may count days or microseconds, which only a schema could tell."""
     advice = "if so turn on schemas.enable, and if not set time_unit"
     for field in ("timestamp", "expires_at"):
         if type(time := found.get(field)) is int and 0 < time < _MOST_DAYS:
@@ -68,7 +77,8 @@ def _odd_unit(found: dict[str, Any]) -> Fault | None:
     return None
 
 
-def _unquoted_time(text: str) -> float | str:
+def _event_time(text: str) -> float | str:
+    """Rewrites a quoted epoch number, 2027-01-31Z or "infinity" in the form that events take."""
     if _EPOCH_NUMBER.fullmatch(text) and not _DATE_IN_DIGITS.fullmatch(text):
         return float(text)
     if _DATE_IN_UTC.fullmatch(text):
@@ -76,7 +86,7 @@ def _unquoted_time(text: str) -> float | str:
     return "never" if text == "infinity" else text
 
 
-def _number(value: Any) -> Any:
+def _plain_number(value: Any) -> Any:
     """Spells out a decimal that carries its scale, or a Protobuf Duration."""
     if isinstance(value, dict) and value.keys() >= {"scale", "value"}:
         with contextlib.suppress(TypeError, ValueError, ArithmeticError):
@@ -84,7 +94,8 @@ def _number(value: Any) -> Any:
     return value[:-1] if isinstance(value, str) and _PROTOBUF_DURATION.fullmatch(value) else value
 
 
-def _with_advice(fault: Fault, found: dict[str, Any]) -> Fault:
+def _with_decimal_advice(fault: Fault, found: dict[str, Any]) -> Fault:
+    """Explains the fault of a number that Debezium has written as base64."""
     value = found.get(fault.field or "")
     if fault.field in _NUMBERS and isinstance(value, str) and _BASE64.fullmatch(value):
         advice = "turn on schemas.enable, or set decimal.handling.mode to string"
