@@ -16,6 +16,17 @@ def batches(content, choice=None):
         return list(file.batches())
 
 
+@pytest.fixture
+def saved(tmp_path):
+    """Parquet is quicker to read from a path, since bytes are checked in another process."""
+
+    def save(content):
+        (path := tmp_path / "points").write_bytes(content)
+        return path
+
+    return save
+
+
 def message(read, *arguments, **options):
     with pytest.raises(FileError) as caught:
         read(*arguments, **options)
@@ -43,19 +54,19 @@ FILES = {
 
 @pytest.mark.parametrize("read", [batches, read_dataset])
 @pytest.mark.parametrize("format", FILES)
-def test_a_later_bad_row_does_not_change_the_error(format, read):
+def test_a_later_bad_row_does_not_change_the_error(format, read, saved):
     write, bad_rows = FILES[format]
     for first, second in permutations(bad_rows, 2):
-        alone = message(read, write([first]))
+        alone = message(read, saved(write([first])))
         assert alone.startswith("row 3")
-        assert message(read, write([first, second])) == alone
+        assert message(read, saved(write([first, second]))) == alone
 
 
 @pytest.mark.parametrize("format", FILES)
-def test_the_example_of_skipped_rows_is_the_first(format):
+def test_the_example_of_skipped_rows_is_the_first(format, saved):
     write, bad_rows = FILES[format]
     for rows in permutations(bad_rows, 2):
-        data = read_dataset(write(rows), ColumnChoice(skip_bad_rows=True))
+        data = read_dataset(saved(write(rows)), ColumnChoice(skip_bad_rows=True))
         assert (data.skipped.count, data.skipped.example[:5]) == (2, "row 3")
 
 
@@ -95,8 +106,8 @@ def test_a_table_of_costs_names_its_first_bad_row(header, good, bad_rows):
     ],
     ids=range(5),
 )
-def test_a_bad_item_is_named_without_advice_to_choose_columns(content, column, shown, read):
-    assert message(read, content) == (
+def test_a_bad_item_is_named_without_advice_to_choose_columns(content, column, shown, read, saved):
+    assert message(read, saved(content)) == (
         f"row 2, column '{column}', item 2: '{shown}' is not a finite number; "
         "--skip-bad-rows leaves such rows out"
     )
@@ -142,3 +153,12 @@ def test_a_rejected_vector_is_called_what_the_file_calls_it():
     (batch,) = batches(text('{"embedding": [1]}', '{"embedding": [1, 2]}'))
     error = batch.error(1, Fault("coords", "has 2 numbers; the stream has 1"))
     assert str(error) == "row 2: embedding: has 2 numbers; the stream has 1"
+
+
+@pytest.mark.parametrize(
+    "lines", [("id,a,b", "p,1,2", "Total,1,2"), ("from,to,cost", "p,a,2", "Total,,2")]
+)
+def test_a_row_of_totals_is_no_point_in_a_table_of_costs(lines):
+    said = message(read_costs, text(*lines))
+    assert said.startswith("row 3")
+    assert said.endswith("'Total' starts a row of totals; remove it")

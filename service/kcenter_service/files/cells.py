@@ -1,5 +1,6 @@
 """What every format is read as: tables, blocks of rows, and cells that know their place."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from enum import Enum, auto
@@ -16,6 +17,8 @@ from kcenter_service.events.times import PER_SECOND
 from kcenter_service.files.errors import NAME_THE_POSITION, BadRows, FileError, Skipped
 
 Result = TypeVar("Result")
+
+_TOTAL = re.compile(r"(grand |sub)?totals?:?", re.IGNORECASE)
 
 
 class Form(Enum):
@@ -82,7 +85,12 @@ class Cells(NamedTuple):
             rows = np.unique(self.rows[found % len(self.rows)])
             raise BadRows(rows, self.error(self._topmost(found), problem).problem, advice)
 
-    def _topmost(self, indices: NDArray[np.intp]) -> int:
+    def refuse_totals(self) -> None:
+        """Raises if this column ends in the label of a spreadsheet's row of totals."""
+        if self.form is Form.TEXT and _TOTAL.fullmatch(self.text[-1].as_py() or ""):
+            self.refuse(self.rows == self.rows[-1], "starts a row of totals", "remove it")
+
+    def _topmost(self, indices: NDArray[Any]) -> int:
         """The one in the earliest row. With several columns, that need not be the lowest index."""
         return int(indices[np.argmin(indices % len(self.rows))])
 

@@ -114,7 +114,13 @@ class _CostFile:
         return [column for column, name in self._names.items() if pattern.fullmatch(fold(name))]
 
     def _read(self, columns: list[int], convert: Callable[[Block], Result]) -> Iterator[Result]:
-        results = convert_blocks(self._table.blocks(columns), convert, self._skipped)
+        """The first of the `columns` has the ids of the points."""
+
+        def checked(block: Block) -> Result:
+            self._cells(block, columns[0]).refuse_totals()
+            return convert(block)
+
+        results = convert_blocks(self._table.blocks(columns), checked, self._skipped)
         if (first := next(results, None)) is None:
             raise FileError("the file has a header but no rows")
         yield first

@@ -1,6 +1,5 @@
 """The one reader: any format, as the values of each role or as batches of events."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
@@ -41,7 +40,6 @@ _POSITIONS = ("coords", "lon", "lat", "geometry")
 _NUMBERS = ("coords", "lon", "lat", "ttl", *_TIMES)
 _WORDS = ("group", "op", "payload", "stream")
 _DEFAULTS = Event()
-_TOTAL = re.compile(r"(grand |sub)?totals?:?", re.IGNORECASE)
 
 
 def _open_table(source: Source, choice: ColumnChoice, format: Format, skipped: Skipped) -> Table:
@@ -169,9 +167,7 @@ class Reader:
 
     def _refuse_totals(self, block: Block) -> None:
         if block.form is Form.TEXT and not any(0 in self._roles.get(role, ()) for role in _WORDS):
-            first = self._cells(block, 0)
-            if _TOTAL.fullmatch(first.text[-1].as_py() or ""):
-                first.refuse(block.rows == block.rows[-1], "starts a row of totals", "remove it")
+            self._cells(block, 0).refuse_totals()
 
     def _learn(self, by_role: ByRole) -> None:
         """How one column writes numbers and dates settles how the others do."""
