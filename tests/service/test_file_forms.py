@@ -185,6 +185,31 @@ def test_an_upload_counts_rows_as_the_file_does(service):
     assert response.json()["detail"].startswith("row 3: lon: longitude must be")
 
 
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda rows: ("x,y\n" + "".join(f"{x},{y}\n" for x, y in rows)).encode(),
+        lambda rows: npy(np.array(rows)),
+        lambda rows: parquet({"embedding": rows}),
+    ],
+    ids=["csv", "npy", "parquet"],
+)
+def test_an_upload_skips_the_same_rows_in_every_format(service, write):
+    def post(option, rows):
+        kind = {"content-type": "text/csv"}  # the content tells the other formats
+        return service.post(f"s/points?{option}=true", content=write(rows), headers=kind).json()
+
+    service.ok("PUT", "s", {"metric": "cosine", "ttl": 600})
+    good = [1.0, 2.0]
+    rejected = [0.0, 0.0]
+    unreadable = [np.nan, 1.0]
+    counts = post("skip_rejected", [good, rejected])
+    assert (counts["accepted"], counts["skipped"]) == (1, 1)
+    assert "'nan' is not a finite number" in post("skip_rejected", [good, unreadable])["detail"]
+    counts = post("skip_bad_rows", [good, rejected, unreadable])
+    assert (counts["accepted"], counts["skipped"]) == (1, 2)
+
+
 @pytest.mark.parametrize("headers", [{}, {"content-encoding": "gzip"}])
 def test_gzipped_json_means_what_the_plain_bytes_do(service, headers):
     event = {"id": "a", "coords": [1], "expires_at": "never", "time": 5, "operation": "delete"}
