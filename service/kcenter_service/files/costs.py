@@ -7,7 +7,7 @@ pair, in the columns from, to and cost.
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -17,17 +17,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kcenter.arrays import Floats, Ints
-from kcenter_service.files.cells import Block, Cells, Table, without
+from kcenter_service.files.cells import Block, Cells, Result, Table, convert_blocks, without
 from kcenter_service.files.delimited import Delimited, Layout
 from kcenter_service.files.errors import BadRows, FileError, Skipped
 from kcenter_service.files.labels import Label, Labels
 from kcenter_service.files.numbers import Numbers
 from kcenter_service.files.parquet import Parquet
 from kcenter_service.files.roles import fold
-from kcenter_service.files.source import BLOCK_BYTES, Source, utf8
+from kcenter_service.files.source import Source
 
 MAX_COSTS = 100_000_000
-_HEAD_LINES = 50
 _FROM = re.compile("(from|origin|source|input|point|demand|customer)(id|name)?")
 _TO = re.compile("(to|destination|dest|target|site|facility)(id|name)?|(station|depot)(id|name)")
 _COST = re.compile("(total)?cost")
@@ -88,21 +87,6 @@ def _find_layout(lines: Sequence[str]) -> Layout:
     raise FileError("no table of costs found", _SHAPES)
 
 
-class _CostText(Delimited):
-    """Reads CSV and its kin as a `Table`, below a header of ids."""
-
-    def __init__(self, source: Source) -> None:
-        lines = source.head.splitlines(keepends=True)
-        cut_short = len(source.head) == BLOCK_BYTES
-        lines = lines[: min(len(lines) - cut_short, _HEAD_LINES)]
-        self._source = source
-        self._skipped = Skipped(allowed=False)
-        self._layout = _find_layout([utf8(line, number) for number, line in enumerate(lines, 1)])
-        self._header_bytes = sum(map(len, lines[: self._layout.header_line]))
-        self.names = self._layout.names
-        self.delimiter = self._layout.delimiter
-
-
 class _CostFile:
     """Reads the columns of a table as ids or as costs."""
 
@@ -110,7 +94,12 @@ class _CostFile:
         if source.format not in ("csv", "parquet"):
             raise FileError("costs must be CSV or Parquet", _SHAPES)
         self._source = source
-        self._table: Table = Parquet(source) if source.format == "parquet" else _CostText(source)
+        self._skipped = Skipped(allowed=False)
+        self._table: Table = (
+            Parquet(source)
+            if source.format == "parquet"
+            else Delimited(source, _find_layout, self._skipped)
+        )
         self._names = self._table.names
         self._numbers = Numbers(self._table.delimiter)
 
@@ -124,12 +113,18 @@ class _CostFile:
     def _named(self, pattern: re.Pattern[str]) -> list[int]:
         return [column for column, name in self._names.items() if pattern.fullmatch(fold(name))]
 
-    def _blocks(self, columns: list[int]) -> Iterator[Block]:
-        blocks = self._table.blocks(columns)
-        if (first := next(blocks, None)) is None:
+    def _read(self, columns: list[int], convert: Callable[[Block], Result]) -> Iterator[Result]:
+        """The first of the `columns` has the ids of the points."""
+
+        def checked(block: Block) -> Result:
+            self._cells(block, columns[0]).refuse_totals()
+            return convert(block)
+
+        results = convert_blocks(self._table.blocks(columns), checked, self._skipped)
+        if (first := next(results, None)) is None:
             raise FileError("the file has a header but no rows")
         yield first
-        yield from blocks
+        yield from results
 
     def _cells(self, block: Block, column: int) -> Cells:
         return Cells(block.column(column), [self._names[column]], block.rows, block.form)
@@ -158,16 +153,20 @@ class _CostFile:
     def _wide(self) -> CostTable:
         first = next(iter(self._names), 0)
         # Parquet has a data frame's named index last.
-        corner = first if isinstance(self._table, _CostText) else [*self._named(_CORNER), first][0]
+        corner = first if isinstance(self._table, Delimited) else [*self._named(_CORNER), first][0]
         columns = [column for column in self._names if column != corner]
         site_ids = self._site_ids(columns)
         labels = Labels()
         ids: list[Label] = []
+
+        def convert(block: Block) -> tuple[list[Label], Floats]:
+            self._check_size(len(ids) + len(block.rows), len(columns))
+            return self._ids(block, corner, labels), self._costs(block, columns)
+
         parts = []
-        for block in self._blocks([corner, *columns]):
-            ids += self._ids(block, corner, labels)
-            self._check_size(len(ids), len(columns))
-            parts.append(self._costs(block, columns))
+        for block_ids, costs in self._read([corner, *columns], convert):
+            ids += block_ids
+            parts.append(costs)
         name = self._names[corner]
         is_id = _CORNER.fullmatch(fold(name)) or re.search("(?i:[ _]id)$|[a-z]I[dD]$", name)
         if not is_id and all(_NUMBER.fullmatch(str(id)) for id in ids):
@@ -199,12 +198,14 @@ class _CostFile:
         cost = self._cost_column(origin, target)
         points = _Numbering()
         sites = _Numbering()
-        parts = []
-        for block in self._blocks([origin, target, cost]):
+
+        def convert(block: Block) -> tuple[Ints, Ints, Floats, Ints]:
             rows = points.of(self._ids(block, origin, points.labels))
             columns = sites.of(self._ids(block, target, sites.labels))
             self._check_size(len(points.numbers), len(sites.numbers))
-            parts.append((rows, columns, self._costs(block, [cost])[:, 0], block.rows))
+            return rows, columns, self._costs(block, [cost])[:, 0], block.rows
+
+        parts = self._read([origin, target, cost], convert)
         rows, columns, values, lines = map(np.concatenate, zip(*parts, strict=True))
         table = CostTable(
             np.full((len(points.numbers), len(sites.numbers)), np.inf),

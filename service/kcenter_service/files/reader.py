@@ -1,14 +1,13 @@
 """The one reader: any format, as the values of each role or as batches of events."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, islice, repeat
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -20,9 +19,9 @@ from kcenter_service.config.columns import ROLES, ColumnChoice
 from kcenter_service.config.limits import DEFAULT_STREAM
 from kcenter_service.events.schema import Event, Fault, Faults
 from kcenter_service.events.table import EventTable
-from kcenter_service.files.cells import Block, Cells, Form, Table, as_list
-from kcenter_service.files.delimited import Delimited
-from kcenter_service.files.errors import BadRows, FileError, Skipped
+from kcenter_service.files.cells import Block, Cells, Form, Result, Table, as_list, convert_blocks
+from kcenter_service.files.delimited import Delimited, find_layout
+from kcenter_service.files.errors import FileError, Skipped
 from kcenter_service.files.geometry import POINT, point_columns
 from kcenter_service.files.json_lines import JsonLines
 from kcenter_service.files.labels import Labels, joined_groups, op, payloads
@@ -35,20 +34,24 @@ from kcenter_service.files.source import Format, Source
 from kcenter_service.files.times import Times, joined_times, read_lifetimes
 
 ByRole = dict[str, list[Cells]]
-Result = TypeVar("Result")
 
 _TIMES = ("timestamp", "expires_at")
 _POSITIONS = ("coords", "lon", "lat", "geometry")
 _NUMBERS = ("coords", "lon", "lat", "ttl", *_TIMES)
 _WORDS = ("group", "op", "payload", "stream")
 _DEFAULTS = Event()
-_TOTAL = re.compile(r"(grand |sub)?totals?:?", re.IGNORECASE)
 
 
 def _open_table(source: Source, choice: ColumnChoice, format: Format, skipped: Skipped) -> Table:
-    if format in ("parquet", "npy"):
-        return Parquet(source) if format == "parquet" else Npy(source)
-    return (JsonLines if format == "jsonl" else Delimited)(source, choice, skipped)
+    match format:
+        case "parquet":
+            return Parquet(source)
+        case "npy":
+            return Npy(source, choice)
+        case "jsonl":
+            return JsonLines(source, choice, skipped)
+        case "csv":
+            return Delimited(source, partial(find_layout, choice=choice), skipped)
 
 
 class Reader:
@@ -70,7 +73,11 @@ class Reader:
         self._begun: Iterator[Block] | None = None
         with ExitStack() as resources:
             opened = Source(source, resources)
-            self._table = _open_table(opened, choice, format or opened.format, self.skipped)
+            format = format or opened.format
+            if self.mixed and format == "npy":
+                problem = "Gower's distance needs a table with named columns, not an .npy file"
+                raise FileError(problem, "save the data as Parquet or CSV")
+            self._table = _open_table(opened, choice, format, self.skipped)
             self._assign_roles()
             self._resources = resources.pop_all()
         self._numbers = Numbers(self._table.delimiter)
@@ -126,24 +133,23 @@ class Reader:
         return guess_timestamp(self._names, self._sample)
 
     def read(self, convert: Callable[[Ints, ByRole], Result]) -> Iterator[Result]:
-        """Converts each block, given its row numbers. One with bad rows is tried again without."""
+        """Converts the good rows of each block. `convert` gets their numbers and their cells."""
+        results = convert_blocks(
+            self._blocks(), lambda block: convert(block.rows, self._by_role(block)), self.skipped
+        )
         empty = True
-        for block in self._begun or self._table.blocks(self._wanted()):
-            if self._table.names != self._names:
-                self._first_block = block
-                self._assign_roles()
-            while block.rows.size:
-                try:
-                    result = convert(block.rows, self._by_role(block))
-                except BadRows as error:
-                    self.skipped.add(error)
-                    block = block.without(error.rows)
-                else:
-                    empty = False
-                    yield result
-                    break
+        for result in results:
+            empty = False
+            yield result
         if empty and self.skipped.count:
             raise FileError(f"every row is bad, such as {self.skipped.example}")
+
+    def _blocks(self) -> Iterator[Block]:
+        for block in self._begun or self._table.blocks(self._wanted()):
+            if self._table.names != self._names:  # JSON Lines has brought new keys
+                self._first_block = block
+                self._assign_roles()
+            yield block
 
     def _by_role(self, block: Block) -> ByRole:
         self._refuse_totals(block)
@@ -161,9 +167,7 @@ class Reader:
 
     def _refuse_totals(self, block: Block) -> None:
         if block.form is Form.TEXT and not any(0 in self._roles.get(role, ()) for role in _WORDS):
-            first = self._cells(block, 0)
-            if _TOTAL.fullmatch(first.text[-1].as_py() or ""):
-                first.refuse(block.rows == block.rows[-1], "starts a row of totals", "remove it")
+            self._cells(block, 0).refuse_totals()
 
     def _learn(self, by_role: ByRole) -> None:
         """How one column writes numbers and dates settles how the others do."""
@@ -230,6 +234,7 @@ class Batch:
     bare_events: list[Event]  # without the `coords` below, which are slow to make into lists
     rows: Ints  # where each is in the file, as a spreadsheet or an editor counts
     coords: Positions | None = None
+    coords_name: str = "coords"  # what the file calls them, such as "embedding"
 
     @cached_property
     def events(self) -> list[Event]:
@@ -247,6 +252,8 @@ class Batch:
         return table
 
     def error(self, index: int, fault: Fault) -> FileError:
+        if fault.field == "coords":
+            fault = fault._replace(field=self.coords_name)
         return FileError(f"row {self.rows[index]}: {fault}")
 
     def raise_first(self, faults: Faults) -> None:
@@ -284,4 +291,7 @@ class EventFile(Reader):
         columns: list[Iterable[Any]] = [
             fields.get(name) or repeat(getattr(_DEFAULTS, name)) for name in Event.__struct_fields__
         ]
-        return Batch(list(islice(map(Event, *columns), len(rows))), rows, coords)
+        batch = Batch(list(islice(map(Event, *columns), len(rows))), rows, coords)
+        if len(parts := by_role.get("coords", [])) == 1:
+            batch.coords_name = parts[0].names[0]
+        return batch
