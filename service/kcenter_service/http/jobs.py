@@ -69,6 +69,7 @@ class JobInfo(msgspec.Struct):
     as_of: float | None = None
     offsets: dict[int, int] | None = None
     metric: str | None = None  # which gives the unit of the result's distances
+    asked_radius: float | None = None  # if the job seeks the fewest centres for a radius
 
 
 class JobList(msgspec.Struct):
@@ -85,6 +86,8 @@ def _describe(service: Service, job: Job) -> JobInfo:
         job.id, job.kind, status, progress, request.points, job.attempts, request.created_at
     )
     info.metric = request.task.metric
+    if isinstance(request.task, Solve):
+        info.asked_radius = request.task.radius
     if job.outcome is not None:
         info.finished_at = job.outcome.finished_at
         info.error = job.outcome.error
