@@ -332,3 +332,41 @@ def test_a_feed_that_fails_alone_is_reported_until_it_works(tab, service):
     tab.sees("#changes-trouble", "Changes are not arriving: the service answered 502")
     tab.page.unroute("**/changes")
     tab.until(lambda: tab.page.locator("#changes-trouble").is_hidden())
+
+
+def test_a_job_for_a_radius_says_whether_its_centres_are_the_fewest(tab, tmp_path):
+    def with_a_weaker_proof(route):
+        route.fulfill(json=route.fetch().json() | {"least_k": 2})
+
+    with running_service(data_dir=tmp_path) as service:
+        job = service.submit(kind="solve", radius=1.5, points=[[x] for x in range(9)])
+        assert service.ended(job)["asked_radius"] == 1.5
+        tab.open(service.url)
+        found = "3 centres for 9 points. Radius 1."
+        claim = "the fewest centres on points for a radius of 1.5"
+        assert tab.text("#jobs .result p") == f"{found} Proven {claim}."
+        tab.page.route("**/result", with_a_weaker_proof)
+        tab.page.reload()
+        assert tab.text("#jobs .result p") == f"{found} Not proven {claim}: it takes at least 2."
+        tab.page.close()
+
+
+def test_only_a_compact_streams_memory_has_a_yardstick(tab, service):
+    def last_plotted():
+        return tab.page.evaluate("document.getElementById('memory').data.map(({y}) => y.at(-1))")
+
+    for mode in ("compact", "full"):
+        service.ok("PUT", mode, {"mode": mode, "k": 2})
+        service.publish(mode, *events([x, 0] for x in range(9)))
+    memory = service.ok("GET", "compact/sample")["memory"]
+    tab.open(service.url, "compact")
+    tab.sees("#yardstick-note", f"k = 2, with {memory['levels']} guess")
+    tab.sees("#yardstick-note", "H, about 0, is how far out of order points expire")
+    assert tab.page.locator("#yardstick-key").is_visible()
+    assert last_plotted() == [2 * memory["levels"], memory["stored_points"]]
+
+    tab.page.select_option("#streams", "full")
+    tab.sees("#memory-note", re.compile(r"^9 points stored, in [\d.]+ KiB\. Expired points count"))
+    assert tab.page.locator("#yardstick-key").is_hidden()
+    assert tab.page.locator("#yardstick-note").is_hidden()
+    assert last_plotted() == [None, 9]

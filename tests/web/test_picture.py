@@ -153,3 +153,44 @@ def test_the_witnesses_and_another_k_are_drawn_on_their_points(tab, service, dim
     tab.page.uncheck("#proof")
     assert len(tab.drawn(".proposed")) == len(tab.drawn(".witness")) == 0
     assert service.centers(name)["centers"] == before
+
+
+def test_enter_in_the_search_box_selects_the_first_match(tab, service):
+    service.ok("PUT", "search", {"k": 4})
+    service.publish("search", *(point(f"van-3{n}", n) for n in range(4)))
+    tab.open(service.url, "search")
+    for text in ("", "no such van"):
+        tab.page.fill("#find", text)
+        tab.page.press("#find", "Enter")
+        assert len(tab.drawn(".center.selected")) == 0
+    tab.page.fill("#find", "3")  # every id has it, but the slot comes first
+    for _ in range(2):
+        tab.page.press("#find", "Enter")
+        assert tab.page.locator("#scatter .selected text").text_content() == "3"
+        assert tab.text("#centers [aria-pressed=true] .slot") == "3"
+
+
+def test_the_keys_work_after_a_click_on_a_zoom_button(tab, service):
+    service.publish("keys", *events([[0, 0], [1, 1]]))
+    tab.open(service.url, "keys")
+    whole = tab.drawn(".center")
+    tab.page.click("#zoom-in")
+    tab.page.keyboard.press("0")
+    assert tab.drawn(".center").tolist() == whole.tolist()
+    tab.page.click("#zoom-out")
+    tab.page.click("#fit")
+    tab.page.keyboard.press("-")
+    assert pdist(tab.drawn(".center")) == pytest.approx(pdist(whole) / 2, abs=0.3)
+
+
+def test_a_window_with_no_room_for_the_picture_logs_no_error(tab, service):
+    service.ok("PUT", "squeezed", {"metric": "haversine"})
+    service.publish("squeezed", *events([CITY, CITY + 0.1]))
+    tab.open(service.url, "squeezed")
+    before, size = tab.drawn(".ruler"), tab.page.viewport_size
+    tab.page.set_viewport_size({"width": 1, "height": 1})
+    assert tab.page.evaluate("frame.clientWidth > 0 && frame.clientHeight === 0")
+    tab.page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+    tab.page.set_viewport_size(size)
+    tab.until(lambda: tab.drawn(".ruler").tolist() == before.tolist())
+    assert tab.errors == []

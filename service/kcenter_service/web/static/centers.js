@@ -5,6 +5,8 @@ import { asText, count, distance, position } from "./format.js";
 import { MOST_ROWS, bar, choice, onChoice, rowsOf, showRows, slotBadge, tag, twoLines } from "./rows.js";
 import { centersOf } from "./scene.js";
 
+const searchText = () => byId("find").value.trim().toLowerCase();
+
 /** Those whose slot is the text, then those whose id or payload has it. */
 function matching(centers, text) {
   if (!text) return centers;
@@ -22,6 +24,12 @@ export class CenterList {
   constructor(signal, onSelect) {
     byId("find").value = "";
     byId("find").addEventListener("input", () => this.show(this.#sample), { signal });
+    const selectFirstMatch = ({ key, isComposing }) => {
+      if (key !== "Enter" || isComposing || !searchText()) return;
+      const [first] = matching(centersOf(this.#sample.answer), searchText());
+      if (first) onSelect(first.slot);
+    };
+    byId("find").addEventListener("keydown", selectFirstMatch, { signal });
     onChoice("centers", signal, (slot) => onSelect(Number(slot) === this.#selected ? null : Number(slot)));
   }
 
@@ -42,7 +50,7 @@ export class CenterList {
     this.#sample = sample;
     const centers = centersOf(sample.answer);
     const largest = Math.max(1, ...centers.map(({ size }) => size));
-    let listed = matching(centers, byId("find").value.trim().toLowerCase());
+    let listed = matching(centers, searchText());
     const chosen = centers.find(({ slot }) => slot === this.#selected);
     if (chosen && !listed.slice(0, MOST_ROWS).includes(chosen))
       listed = [chosen, ...listed.filter((each) => each !== chosen)];
@@ -55,18 +63,20 @@ export class CenterList {
 
   #row({ slot, id, coords, payload, size, fixed, moved }, largest) {
     const where = position(coords, this.#sample);
-    const lastMove = moved && `last move ${distance(moved, this.#sample.metric)}`;
     const text = twoLines(
       id ?? (where || `Centre ${slot}`),
       id !== null && where,
-      lastMove,
       payload !== null && asText(payload),
     );
-    const members = size === null ? [] : [span("size", count(size)), bar(size / largest)];
+    const figures = span(
+      "center-figures",
+      size === null ? "" : span("members", span("size", count(size)), bar(size / largest)),
+      moved ? span("last-move quiet", `last move ${distance(moved, this.#sample.metric)}`) : "",
+    );
     return element(
       "li",
       hueOf(slot),
-      choice(slot, slot === this.#selected, slotBadge(slot), text, fixed ? tag("fixed") : "", ...members),
+      choice(slot, slot === this.#selected, slotBadge(slot), text, fixed ? tag("fixed") : "", figures),
     );
   }
 }

@@ -43,5 +43,7 @@ export function svg(tag, attributes, ...children) {
   return withAttributes(node, attributes);
 }
 
+const HUES = 20; // as many as style.css has
+
 /** The class that gives an element the colour of a slot. */
-export const hueOf = (slot) => `hue-${slot % 10}`;
+export const hueOf = (slot) => `hue-${slot % HUES}`;

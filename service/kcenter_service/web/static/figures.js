@@ -1,17 +1,12 @@
 // The headline figures of a stream, and its settings.
 
 import { byId, element, fill, say } from "./dom.js";
-import { amount, bytes, count, counted, distance, lowerBound, streamTime, upperBound } from "./format.js";
-
-/** What memory is measured against. */
-export const allowance = ({ levels, k, disorder }) => Math.max(1, levels) * (k + disorder);
+import { AMONG, bytes, count, counted, distance, lowerBound, streamTime, upperBound } from "./format.js";
 
 function tile(label, value, detail) {
   const parts = [element("dt", "", label), element("dd", "value", value), element("dd", "detail", detail)];
   return element("div", "card", ...parts);
 }
-
-const AMONG = { points: "on points", anywhere: "anywhere", sites: "on sites" };
 
 function quality({ radius, lower_bound: bound, placement }, metric) {
   const ratio = radius === 0 ? 1 : radius / bound;
@@ -38,12 +33,6 @@ export function showFigures({ answer, memory }, stream) {
   say(
     "replay",
     clock === "event" && answer.as_of !== null ? `Replay at ${streamTime(answer.as_of, stream)}` : "",
-  );
-  const sum = `${counted(memory.levels, "level")}, k = ${count(memory.k)}, H ≈ ${count(memory.disorder)}`;
-  const caveat = compact ? "" : " Full mode keeps all live points, whatever H is.";
-  say(
-    "memory-note",
-    `${bytes(memory.state_bytes)}. ${sum}: ratio ${amount(memory.stored_points / allowance(memory))}.${caveat}`,
   );
 }
 

@@ -24,6 +24,8 @@ export function distance(value, metric, roundingMode) {
 export const upperBound = (value, metric) => distance(value, metric, "ceil");
 export const lowerBound = (value, metric) => distance(value, metric, "floor");
 
+export const AMONG = { points: "on points", anywhere: "anywhere", sites: "on sites" };
+
 export function bytes(value) {
   const power = Math.floor(Math.log2(Math.max(value, 1)) / 10);
   return `${amount(value / 1024 ** power)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;

@@ -53,7 +53,8 @@ function onKey(event, { move, zoom, showAll }) {
 export function listenForGestures(node, signal, actions) {
   const on = (type, listener) => node.addEventListener(type, listener, { signal, passive: false });
   followPointers(node, on, actions);
-  on("keydown", (event) => onKey(event, actions));
+  // On the parent, so that the keys also work while a zoom button has the focus.
+  node.parentElement.addEventListener("keydown", (event) => onKey(event, actions), { signal });
   on("wheel", (event) => {
     event.preventDefault();
     const pixel = pixelOf(node, event);

@@ -12,6 +12,9 @@ const MOST_LABELS = 40;
 const EDGE_PX = 14;
 const PIN_PX = 14;
 const SECTORS = 24;
+// The width and height of the corners that other things take, with a margin.
+const RULER_CORNER_PX = [200, 54];
+const BUTTONS_CORNER_PX = [190, 52];
 
 function dots(points, viewport) {
   const size = points.length > 300 ? "small" : "";
@@ -60,6 +63,18 @@ function pins(centers, viewport, selected) {
     });
 }
 
+/** How far from the middle a triangle stands: at the edge, or short of the ruler or the zoom buttons. */
+function reachOf(heading, size) {
+  const half = size.map((length) => length / 2);
+  const reachTo = (axis, marginPx) => (half[axis] - marginPx) / Math.abs(heading[axis]);
+  const toEdge = Math.min(reachTo(0, EDGE_PX), reachTo(1, EDGE_PX));
+  const x = half[0] + toEdge * heading[0];
+  const isDownward = heading[1] > 0;
+  const [width, height] = isDownward ? RULER_CORNER_PX : BUTTONS_CORNER_PX;
+  const fromSide = isDownward ? x : size[0] - x;
+  return fromSide < width ? Math.min(toEdge, reachTo(1, height)) : toEdge;
+}
+
 /** Outliers and centres that are out of view, gathered by direction, each group at a pixel of the edge. */
 export function straysOf(scene, viewport) {
   const half = viewport.size.map((length) => length / 2);
@@ -69,7 +84,7 @@ export function straysOf(scene, viewport) {
   return [...groups.values()].map((places) => {
     const angle = angleOf(places[0]);
     const heading = [Math.cos(angle), Math.sin(angle)];
-    const reach = Math.min(...half.map((length, axis) => (length - EDGE_PX) / Math.abs(heading[axis])));
+    const reach = reachOf(heading, viewport.size);
     const inset = (px) => half.map((length, axis) => length + (reach - px) * heading[axis]);
     return { places, angle, pixel: inset(0), labelPixel: inset(18) };
   });
@@ -94,6 +109,7 @@ export function layersOf(scene, projection, viewport, selected) {
     circles(scene, viewport, selected),
     dots(inView(scene.points), viewport),
     [
+      marked("proposed", scene.proposed),
       marked("site", scene.sites),
       marked("outlier", scene.outliers),
       marked("witness", scene.witnesses),
@@ -101,7 +117,6 @@ export function layersOf(scene, projection, viewport, selected) {
     ],
     arrows(scene.moves, viewport),
     pins(inView(scene.centers), viewport, selected),
-    [marked("proposed", scene.proposed)],
     straysOf(scene, viewport).flatMap(strayMarks),
     ruler(projection, viewport),
   ];

@@ -2,8 +2,9 @@
 
 import { CenterList } from "./centers.js";
 import { watchChanges } from "./changes.js";
-import { allowance, showFigures } from "./figures.js";
-import { count, lowerBound, upperBound } from "./format.js";
+import { showFigures } from "./figures.js";
+import { lowerBound, upperBound } from "./format.js";
+import { MemoryCard } from "./memory.js";
 import { Moves } from "./moves.js";
 import { offerProof } from "./proof.js";
 import { Scatter } from "./scatter.js";
@@ -17,7 +18,7 @@ export class Panels {
   #scatter;
   #list;
   #radius;
-  #stored;
+  #memory;
   #moves = new Moves();
 
   constructor(stream, baseMap, signal) {
@@ -30,7 +31,7 @@ export class Panels {
       yardstick: (value) => lowerBound(value, metric),
     };
     this.#radius = new Trend("radius", signal, { ...AXES[metric], ...bounds });
-    this.#stored = new Trend("memory", signal, { value: count, yardstick: count });
+    this.#memory = new MemoryCard(stream, signal);
     watchChanges(stream, signal);
     offerProof(stream, signal, (witnesses) => this.#scatter.overlay({ witnesses }));
     offerWhatIf(stream, signal, (proposal) => this.#scatter.overlay({ proposal }));
@@ -46,7 +47,7 @@ export class Panels {
     this.#list.show(sample);
     this.#scatter.show(sample, this.#moves.after(answer));
     this.#radius.add(answer.radius, answer.lower_bound);
-    this.#stored.add(memory.stored_points, allowance(memory));
+    this.#memory.show(memory);
   }
 
   #select(slot) {

@@ -1,7 +1,7 @@
 // A finished job's result, as a summary and a table.
 
 import { element, span } from "./dom.js";
-import { asText, count, counted, lowerBound, position, upperBound } from "./format.js";
+import { AMONG, asText, count, counted, lowerBound, position, upperBound } from "./format.js";
 import { line, rowsOf } from "./rows.js";
 
 const row = (size, ...cells) => element("li", "", ...cells, span("size", counted(size, "point")));
@@ -13,14 +13,21 @@ function groupCounts(counts) {
   return Object.entries(counts).map(entry).join(", ");
 }
 
-function ofCenters(
-  { centers, fixed = [], outliers = [], counts, notes = [], radius, lower_bound: bound },
-  job,
-) {
+/** How good the result is: by its number of centres if the job asked for a radius, else by its radius. */
+function quality({ centers, radius, lower_bound: bound, least_k: leastK, placement }, job) {
+  const reached = `Radius ${upperBound(radius, job.metric)}`;
+  if (job.asked_radius === null) return `${reached}; the best is ≥ ${lowerBound(bound, job.metric)}.`;
+  const goal = `${AMONG[placement]} for a radius of ${lowerBound(job.asked_radius, job.metric)}`;
+  return centers.length <= leastK
+    ? `${reached}. Proven the fewest centres ${goal}.`
+    : `${reached}. Not proven the fewest centres ${goal}: it takes at least ${count(leastK)}.`;
+}
+
+function ofCenters(result, job) {
+  const { centers, fixed = [], outliers = [], counts, notes = [], radius } = result;
   const sentences = [
     `${counted(centers.length, "centre")}${fixed.length ? ` and ${count(fixed.length)} fixed` : ""} for ${counted(job.points, "point")}.`,
-    radius !== null &&
-      `Radius ${upperBound(radius, job.metric)}; the best is ≥ ${lowerBound(bound, job.metric)}.`,
+    radius !== null && quality(result, job),
     outliers.length && `${counted(outliers.length, "outlier")}.`,
     counts && `Centres by group: ${groupCounts(counts)}.`,
     ...notes,

@@ -99,6 +99,7 @@ export class Scatter {
   }
 
   #showAll() {
+    this.#node.focus({ preventScroll: true }); // "Show all" is about to hide, and would lose the focus
     this.#chosen = null;
     this.#lay();
   }
@@ -122,7 +123,8 @@ export class Scatter {
 
   #lay() {
     const size = [byId("frame").clientWidth, byId("frame").clientHeight];
-    if (!this.#sample || !size[0] || this.#signal.aborted) return;
+    // A hidden frame has no size. In a tiny window, as during a full-page screenshot, it has no height.
+    if (!this.#sample || size.includes(0) || this.#signal.aborted) return;
     if (this.#chosen) this.#chosen = this.#chosen.resized(size);
     else this.#fit(size);
     this.#scene = sceneOf(this.#sample, this.#overlays, this.#projection);

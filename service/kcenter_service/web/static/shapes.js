@@ -11,7 +11,7 @@ const SYMBOLS = {
   outlier: "m-4,-4l8,8m0,-8l-8,8",
   worst: "m0,-7l7,7l-7,7l-7,-7z",
   witness: "m0,-6l5.5,10h-11z",
-  proposed: "m-8,0a8,8 0 1 0 16,0a8,8 0 1 0 -16,0m5,0h6m-3,-3v6",
+  proposed: "m-15,0a15,15 0 1 0 30,0a15,15 0 1 0 -30,0m9,0h12m-6,-6v12", // wide enough to go round a pin
   fixed: "m-5,-5h10v10h-10z",
   move: "m-7,0h14m-5,-4l5,4l-5,4",
   stray: "m-5,-6l11,6l-11,6z",

@@ -23,6 +23,7 @@ export class Trend {
     onRestyle(id, signal, () => this.#draw());
   }
 
+  /** The `yardstick` is null if there is none. */
   add(value, yardstick) {
     const at = Date.now();
     if (at - this.#history.at(-1)?.at > GAP_MS) this.#history.push({ at, value: null, yardstick: null });
