@@ -46,7 +46,7 @@ def test_expiries_are_read(fields, settings, expiry):
         (event(9, True), "coords: Expected `float`"),
         (event(9, 1e151), "coords: coordinates must be finite"),
         (event(9, coords=[1, 2, 3]), "coords: has 3 numbers"),
-        (event(9, coords=None), "give coords, or lon and lat"),
+        (event(9, coords=None), "give coords or embedding, or lon and lat"),
         (event(9, coords=None, lon=1), "lat: is missing"),
         (event(9, lon=1, lat=1), "either coords"),
         (event(1.5), "id: Expected"),

@@ -61,7 +61,9 @@ def read_positions(
             np.copyto(points[:, 1], events["lat"], where=mapped)
         else:
             faults.add_where(mapped, "lon", f"the stream has {dimension} coordinates; send coords")
-    faults.add_where(inserts & ~listed & ~mapped, "coords", "give coords, or lon and lat")
+    faults.add_where(
+        inserts & ~listed & ~mapped, "coords", "give coords or embedding, or lon and lat"
+    )
     for rows, rule in position_faults(metric, points):
         faults.add_where(rows & listed, "coords", rule)
         if metric == "haversine" and dimension == 2 and not rule.startswith("longitude"):

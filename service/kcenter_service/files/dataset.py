@@ -127,6 +127,7 @@ def read_dataset(
 ) -> Dataset:
     """Every row is a point; times, operations and payloads are ignored.
 
+    An empty id, group or coordinate is an error.
     With `allow_missing`, a coordinate that is empty, `NA`, `NaN`, `null` or `?` is NaN,
     unless it is in degrees. With `mixed`, those columns may also hold text and times, and make a
     `table`. With `keep_rows`, every cell is kept, so that some rows can be written again.
