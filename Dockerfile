@@ -1,10 +1,10 @@
-FROM python:3.11.14-slim-bookworm AS build
+FROM python:3.15-slim AS build
 WORKDIR /src
 COPY . .
 RUN python -m venv /opt/kcenter \
     && /opt/kcenter/bin/pip install --no-cache-dir --disable-pip-version-check -c constraints.txt '.[registry,msk]'
 
-FROM python:3.11.14-slim-bookworm
+FROM python:3.15-slim
 RUN useradd --uid 10001 --user-group --home-dir /var/lib/kcenter kcenter \
     && install -d -o kcenter -g kcenter /var/lib/kcenter /var/cache/kcenter
 COPY --from=build /opt/kcenter /opt/kcenter

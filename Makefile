@@ -28,7 +28,7 @@ broker: .venv/with-test
 	$(BIN)/python -m tests.broker.kafka
 
 .venv/base: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "kcenter needs Python 3.11 or later; name one with PYTHON=")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15) and "kcenter needs Python 3.15 or later; name one with PYTHON=")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(INSTALL) .
 	touch $@

@@ -38,7 +38,7 @@ class History(NamedTuple):
         moments = np.arange(self.times[0] + self.every * (1 - phase), self.times[-1], self.every)
         moments = moments[:_MOST_ANSWERS]
         stops = self.times.searchsorted(moments, "right").tolist()
-        return zip(moments.tolist(), map(slice, [0, *stops], stops), strict=False)
+        return zip(moments.tolist(), map(slice, [0, *stops], stops, strict=False), strict=False)
 
     def live_at(self, now: float) -> Floats:
         return self.points[(self.times <= now) & (self.expires_at > now)]

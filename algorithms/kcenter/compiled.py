@@ -14,15 +14,13 @@ import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 import platformdirs
 from numba.core import event
 from numpy.typing import DTypeLike, NDArray
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _cache_directory() -> str:
@@ -36,7 +34,7 @@ def _cache_directory() -> str:
 _CACHE_DIRECTORY = _cache_directory()
 
 
-def _compile(function: Function, **options: object) -> Function:
+def _compile[Function: Callable[..., Any]](function: Function, **options: object) -> Function:
     host_directory = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = _CACHE_DIRECTORY
     try:
@@ -46,17 +44,17 @@ def _compile(function: Function, **options: object) -> Function:
         numba.config.CACHE_DIR = host_directory
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls."""
     return _compile(function)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a small function into the kernels that call it."""
     return _compile(function, forceinline=True)
 
 
-def choosing(function: Function) -> Function:
+def choosing[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `inlined`, for a function that returns one of the arrays inside its arguments.
 
     Without reference counting, numba allows that only if it is inlined before types are inferred.
@@ -64,7 +62,7 @@ def choosing(function: Function) -> Function:
     return _compile(function, inline="always")
 
 
-def summing(function: Function) -> Function:
+def summing[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a sum whose terms may be added in any order, so that it runs in SIMD lanes."""
     return _compile(function, fastmath={"reassoc"})
 

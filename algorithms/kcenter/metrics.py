@@ -10,7 +10,7 @@ triangle inequality is tight, and only comparisons use chords.
 
 import math
 from collections.abc import Iterator
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -24,7 +24,6 @@ from kcenter.arrays import Coords, Floats, Ints, Mask
 from kcenter.compiled import for_kernels, kernel
 
 MetricName = Literal["euclidean", "manhattan", "haversine", "cosine"]
-Separation = TypeVar("Separation", float, Floats)
 
 EARTH_RADIUS_M = 6_371_008.8
 LARGEST_COORDINATE = 1e150  # its square, summed over millions of axes, is still finite
@@ -147,11 +146,11 @@ class Metric:
         return self.spherical
 
     @property
-    def plain(self) -> "Metric":
+    def plain(self) -> Metric:
         """The same metric, with float64 vectors. Only a `Float32Metric` differs from its own."""
         return self
 
-    def for_another_thread(self) -> "Metric":
+    def for_another_thread(self) -> Metric:
         """The same metric, with an interruption and a callback of its own."""
         return Metric(self.choice)
 
@@ -211,7 +210,7 @@ class Metric:
             return math.inf if arc >= math.pi else (2 * math.sin(arc / 2)) ** 2
         return distance * distance if self._is_squared else distance
 
-    def distance(self, separation: Separation) -> Separation:
+    def distance[Separation: (float, Floats)](self, separation: Separation) -> Separation:
         if isinstance(separation, float):  # for one number, NumPy takes ten times as long
             length = math.sqrt(separation) if self._is_squared else float(separation)
             unit = self._arc_unit
@@ -277,7 +276,7 @@ class Float32Metric(Metric):
     def plain(self) -> Metric:
         return self._plain
 
-    def for_another_thread(self) -> "Float32Metric":
+    def for_another_thread(self) -> Float32Metric:
         return Float32Metric(self.plain.for_another_thread(), self.dimension)
 
     def axis_count(self, dimension: int) -> int:

@@ -116,7 +116,7 @@ class Metrics:
         buckets = [float(f"{m}e{least_power + p}") for p in range(6) for m in (1, 2.5, 5)]
         return Histogram(f"kcenter_{name}", text, labels, buckets=buckets, registry=self.registry)
 
-    def of(self, stream: str) -> "StreamMetrics":
+    def of(self, stream: str) -> StreamMetrics:
         with self._labelling:
             if stream in self._labelled or len(self._labelled) >= self._max_stream_series:
                 return StreamMetrics(self, OTHER_STREAMS)

@@ -6,7 +6,6 @@ import ipaddress
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import TypeVar
 
 import httpx
 import msgspec
@@ -22,8 +21,6 @@ PEER_PATH = "/peer/v2"
 # Longer than any honest answer takes. A replica that hangs is given up on sooner, by the group.
 _TIMEOUT = httpx.Timeout(90, connect=2, pool=None)
 _PING_INTERVAL_S = 3
-
-Reply = TypeVar("Reply")
 
 
 class Unreached(NotReady):
@@ -103,7 +100,7 @@ class Peers:
             cause = f"the replica at {url} does not answer ({reason})"
             raise (Unreached if unsent else NotReady)(cause) from None
 
-    async def call(
+    async def call[Reply](
         self,
         url: str,
         route: str,
@@ -126,7 +123,7 @@ class Peers:
                 result: Reply = unpack(data, reply)
                 return result
             problem = msgspec.json.decode(data, type=Problem)
-        except (httpx.HTTPError, ValueError):
+        except httpx.HTTPError, ValueError:
             problem = Problem(
                 "", response.status_code, f"no readable reply ({response.status_code})"
             )

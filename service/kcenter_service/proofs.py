@@ -94,7 +94,7 @@ class Proofs:
                 certificate = await _prove(snapshot, watched)
                 await self._ask(name, lambda stream: stream.keep_proof(snapshot, certificate))
                 watched.proved_state = state
-        except (NotFound, NotReady, Interrupted):
+        except NotFound, NotReady, Interrupted:
             self._watched.pop(name, None)
         except Exception:  # the answers are still right without it
             logger.exception("a fault in a proof; please report it", extra={"stream": name})

@@ -6,7 +6,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +37,6 @@ from kcenter_service.waiting import retry_until_ready
 _LISTED_AT_A_TIME = 200
 
 StreamInfo = dict[str, Any]  # its settings, with its name, its counts and `suspended`
-Result = TypeVar("Result")
 
 
 class Service:
@@ -114,7 +113,7 @@ class Service:
 
     # Reading a stream.
 
-    async def ask(self, name: str, question: Callable[[Stream], Result]) -> Result:
+    async def ask[Result](self, name: str, question: Callable[[Stream], Result]) -> Result:
         """The question runs on the stream's thread, with the stream whole and at the present."""
 
         async def attempt() -> Result:
@@ -262,7 +261,7 @@ class Service:
 
     # Every replica.
 
-    async def from_every_owner(
+    async def from_every_owner[Result](
         self,
         route: str,
         here: Callable[[list[int]], Awaitable[list[Result]]],
@@ -369,7 +368,7 @@ def _infos_of(partition: Partition, names: list[str]) -> list[StreamInfo]:
     ]
 
 
-async def _earliest_bad_event(checks: list[Awaitable[Result]]) -> list[Result]:
+async def _earliest_bad_event[Result](checks: list[Awaitable[Result]]) -> list[Result]:
     """Their results. If some find bad events, the one in the earliest row is raised."""
     if len(checks) == 1:
         return [await checks[0]]

@@ -9,6 +9,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Protocol
 
+lazy from obstore.exceptions import AlreadyExistsError, BaseError
+lazy from obstore.store import from_url
+
 _ABANDONED_AFTER_S = 3_600
 _UNFINISHED = ".unfinished-"
 
@@ -136,10 +139,6 @@ class ObjectStore:
     """S3, GCS or Azure, by URL. Credentials come from the provider's usual variables."""
 
     def __init__(self, url: str) -> None:
-        from obstore.exceptions import AlreadyExistsError, BaseError
-        from obstore.store import from_url
-
-        self._exists = AlreadyExistsError
         self._place = url, BaseError, OSError, ValueError
         with _using(*self._place):
             self._store = from_url(url, retry_config={"max_retries": 3})
@@ -158,7 +157,7 @@ class ObjectStore:
             await self._store.put_async(key, data)
 
     async def create(self, key: str, data: bytes) -> None:
-        with _using(*self._place), contextlib.suppress(self._exists):
+        with _using(*self._place), contextlib.suppress(AlreadyExistsError):
             await self._store.put_async(key, data, mode="create")
 
     async def delete(self, key: str) -> None:

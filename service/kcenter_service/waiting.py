@@ -3,14 +3,11 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator
-from typing import TypeVar
 
 from kcenter_service.errors import NotReady
 
 PATIENCE_S = 2.0
 _RETRY_S = 0.05
-
-Result = TypeVar("Result")
 
 
 async def wait_for_event(event: asyncio.Event, seconds: float) -> None:
@@ -39,7 +36,7 @@ def growing_pauses(longest_s: float = 30) -> Iterator[float]:
         pause = min(2 * pause, longest_s)
 
 
-async def retry_until_ready(
+async def retry_until_ready[Result](
     attempt: Callable[[], Awaitable[Result]], passing: type[NotReady] = NotReady
 ) -> Result:
     """A handover is often over in a moment, so try again before giving a 503."""

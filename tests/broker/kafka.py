@@ -62,10 +62,10 @@ JARS = jar_folder("kafka", POM)
 def missing_tool():
     """Why no broker can be started here, or None."""
     if not shutil.which("java"):
-        return "the Kafka broker needs Java 17 or later"
+        return "the Kafka broker needs Java 25 or later"
     banner = subprocess.run(["java", "-version"], capture_output=True, text=True).stderr
-    if not (version := re.search(r'version "(\d+)', banner)) or int(version[1]) < 17:
-        return "the Kafka broker needs Java 17 or later"
+    if not (version := re.search(r'version "(\d+)', banner)) or int(version[1]) < 25:
+        return "the Kafka broker needs Java 25 or later"
     if not JARS.is_dir() and not shutil.which("mvn"):
         return "the Kafka broker's jars are fetched with Maven (mvn)"
     return None

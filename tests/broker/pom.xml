@@ -1,4 +1,4 @@
-<!-- Only a list of the jars that make up the test broker. Kafka 4 needs Java 17. -->
+<!-- Only a list of the jars that make up the test broker. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>kcenter</groupId>
@@ -14,12 +14,12 @@
     <dependency>
       <groupId>org.apache.logging.log4j</groupId>
       <artifactId>log4j-core</artifactId>
-      <version>2.25.5</version>
+      <version>2.26.1</version>
     </dependency>
     <dependency>
       <groupId>org.apache.logging.log4j</groupId>
       <artifactId>log4j-slf4j-impl</artifactId>
-      <version>2.25.5</version>
+      <version>2.26.1</version>
     </dependency>
   </dependencies>
 </project>

@@ -90,7 +90,7 @@ def test_a_damaged_checkpoint_is_refused_or_works(checkpoint, damage, least_refu
         bench, damaged = Bench(), damage(checkpoint, draw)
         try:
             restored = Checkpoint.from_bytes(damaged).restore_streams()
-        except (CorruptCheckpoint, LogBroken):
+        except CorruptCheckpoint, LogBroken:
             refused += 1
             continue
         assert damage is damaged_content or damaged == checkpoint

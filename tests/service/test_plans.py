@@ -36,7 +36,7 @@ def service(tmp_path_factory):
             service.ok("PUT", placement, {"k": 2, "placement": placement})
             service.ok("PUT", f"{placement}/fixed", named("d", DEPOT))
             times = [{"timestamp": START, "ttl": ttl} for ttl in TTLS.tolist()]
-            service.publish(placement, *map(dict.__or__, named("p", POINTS), times))
+            service.publish(placement, *map(dict.__or__, named("p", POINTS), times, strict=True))
         yield service
 
 

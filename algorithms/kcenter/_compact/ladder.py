@@ -95,7 +95,7 @@ class CompactLadder:
         levels = self.levels._asdict()
         return levels | {"k": np.array([self.k]), "flushed_at": np.array([self.fed_at])}
 
-    def restored(self, saved: Saved, stored: int) -> "CompactLadder":
+    def restored(self, saved: Saved, stored: int) -> CompactLadder:
         """A ladder with this one's k and guesses, over a pool of `stored` points."""
         horizons = checked_array(saved, "horizons", np.float64, None)
         count = len(horizons)
@@ -149,7 +149,7 @@ class CompactLadder:
         index = int(self.levels.first_guesses[unrefuted])
         return 4 * self.guesses.gamma(index), self.guesses.gamma(index - 1)
 
-    def fed(self, batch: Batch) -> "CompactLadder":
+    def fed(self, batch: Batch) -> CompactLadder:
         metric, pool, arrivals, now, room = batch
         if now < self.fed_at:
             return self._set_back(now).fed(batch)
@@ -172,7 +172,7 @@ class CompactLadder:
 
     def _followed_by(
         self, coarsest_first: Levels, count: int, now: float, distances: int
-    ) -> "CompactLadder":
+    ) -> CompactLadder:
         levels = trimmed(coarsest_first, slice(count - 1, None, -1))
         return CompactLadder(self.guesses, self.k, levels, now, self.distances + distances)
 
@@ -194,7 +194,7 @@ class CompactLadder:
         reaches = np.array([0.0, *map(self.guesses.reach, range(finest, coarsest + 1))])
         return Plan(reaches, sources, finest, now)
 
-    def _set_back(self, now: float) -> "CompactLadder":
+    def _set_back(self, now: float) -> CompactLadder:
         """For a clock that was set back. The points that had expired meanwhile stay lost."""
         horizons = np.where(self.levels.horizons > self.fed_at, self.levels.horizons, now)
         levels = self.levels._replace(horizons=horizons)

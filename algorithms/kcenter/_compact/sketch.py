@@ -33,7 +33,7 @@ class Arrivals(NamedTuple):
     written_at: Floats
     payloads: Sequence[object] | None
 
-    def take(self, rows: slice | Ints) -> "Arrivals":
+    def take(self, rows: slice | Ints) -> Arrivals:
         return Arrivals._make(None if column is None else _take(column, rows) for column in self)
 
 
@@ -75,7 +75,7 @@ class Sketch:
     def will_flush(self, count: int) -> bool:
         return self.unflushed + count >= FLUSH_COUNT
 
-    def draft(self) -> "Sketch":
+    def draft(self) -> Sketch:
         """A twin to append to. It writes into this one's spare rows: if it is given up, `trim`."""
         twin = copy.copy(self)
         twin.columns = self.columns.view()

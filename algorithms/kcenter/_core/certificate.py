@@ -26,17 +26,17 @@ class Certificate:
         """The total, but for so many of the heaviest witnesses."""
         return float(np.sort(self.weights)[::-1][outliers:].sum())
 
-    def take(self, chosen: Ints | Mask) -> "Certificate":
+    def take(self, chosen: Ints | Mask) -> Certificate:
         """A copy with only some of the witnesses."""
         coords = None if self.coords is None else self.coords[chosen]
         return replace(
             self, witnesses=self.witnesses[chosen], weights=self.weights[chosen], coords=coords
         )
 
-    def copy(self) -> "Certificate":
+    def copy(self) -> Certificate:
         return self.take(np.arange(len(self.weights)))
 
     @classmethod
-    def empty(cls, k: int) -> "Certificate":
+    def empty(cls, k: int) -> Certificate:
         """No radius is below 0, which needs no witness."""
         return cls(np.empty(0, np.int64), np.empty(0), 0.0, k)

@@ -99,7 +99,7 @@ class Columns(dict[str, AnyArray]):
             else:
                 self.add(name, records[name].copy())
 
-    def view(self) -> "Columns":
+    def view(self) -> Columns:
         """The same arrays, in a mapping of their own."""
         twin = Columns.__new__(Columns)
         twin.update(self)

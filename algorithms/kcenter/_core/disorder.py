@@ -68,7 +68,7 @@ class Disorder:
         return {"disorder_times": times, "disorder_arrivals": np.array([self._arrivals])}
 
     @classmethod
-    def restored(cls, saved: Saved) -> "Disorder":
+    def restored(cls, saved: Saved) -> Disorder:
         disorder = cls()
         times = checked_array(saved, "disorder_times", np.float64, 4 * _SCALES + 1)
         arrivals = checked_array(saved, "disorder_arrivals", np.int64, 1)

@@ -1,6 +1,7 @@
 """Finds the nearest of many points, and the most typical one of a cluster."""
 
 import numpy as np
+lazy from scipy.spatial import KDTree
 
 from kcenter._core.columns import Columns
 from kcenter._distance import float32
@@ -22,11 +23,9 @@ def nearest_rows(columns: Columns, rows: Ints, points: Floats) -> tuple[Ints, Fl
     if isinstance(columns.metric, Float32Metric):
         rows = _near_ties(columns, rows, queries)
     if metric.code == SQUARED and axes <= _MAP_AXES and len(queries) >= _LEAST_FOR_TREE:
-        from scipy.spatial import KDTree  # slow to import
-
         tree = KDTree(columns.plain_vectors(rows), balanced_tree=False, compact_nodes=False)
-        lengths, found = tree.query(queries)
-        return rows[found], metric.distance(np.square(lengths))
+        straight_lines, indices = tree.query(queries)
+        return rows[np.asarray(indices)], metric.distance(np.square(np.asarray(straight_lines)))
     nearest = np.full(len(queries), rows[0])
     distances = np.full(len(queries), np.inf)
     step = max(1, _BLOCK_NUMBERS // max(axes, len(queries)))

@@ -42,7 +42,7 @@ class CheckedPlaces:
     def __len__(self) -> int:
         return len(self.coords)
 
-    def distinct(self) -> "CheckedPlaces":
+    def distinct(self) -> CheckedPlaces:
         """Of several at one position, only the first."""
         _, firsts = np.unique(self.vectors + 0.0, axis=0, return_index=True)  # -0.0 becomes 0.0
         if len(firsts) == len(self):

@@ -1,9 +1,8 @@
 """Turns the progress of nested steps into one fraction."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-Item = TypeVar("Item")
 Report = Callable[[float], None]
 
 
@@ -21,10 +20,10 @@ class Progress(NamedTuple):
         if self.listener is not None:
             self.listener(self._at(fraction))
 
-    def part(self, start: float, end: float) -> "Progress":
+    def part(self, start: float, end: float) -> Progress:
         return Progress(self.listener, self._at(start), self._at(end))
 
-    def over(self, items: Sequence[Item]) -> Iterator[Item]:
+    def over[Item](self, items: Sequence[Item]) -> Iterator[Item]:
         """The items, with a report after each."""
         for done, item in enumerate(items, 1):
             yield item

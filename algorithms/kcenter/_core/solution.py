@@ -78,11 +78,11 @@ class Solution:
     outlier_points: Floats = field(default_factory=lambda: np.empty((0, 0)))
 
     @classmethod
-    def empty(cls, dimension: int) -> "Solution":
+    def empty(cls, dimension: int) -> Solution:
         centers = np.empty((0, dimension))
         return cls(_NONE, _NONE, centers, 0.0, 0.0, np.empty(0), _NONE, [], [], np.empty(0))
 
-    def with_certificate(self, certificate: Certificate) -> "Solution":
+    def with_certificate(self, certificate: Certificate) -> Solution:
         """With the better of this certificate and its own, and a bound that is at least as high."""
         if self.certificate is not None and self.certificate.radius > certificate.radius:
             return self

@@ -8,6 +8,7 @@ ball than the one that is weighed, and the bound is the smaller radius, which ab
 import math
 
 import numpy as np
+lazy from scipy.optimize import linprog
 
 from kcenter._cover.balls import MOST_BITS, Targets
 from kcenter._cover.budget import Budget, TooLarge
@@ -112,8 +113,6 @@ class AnywhereProblem(VectorProblem):
 
 def _manhattan_middle(members: Floats) -> Floats:
     """Approach the middle of the smallest Manhattan ball, adding the faces that members cross."""
-    from scipy.optimize import linprog
-
     unit = np.abs(members).max() or 1.0
     members = members / unit
     box = [*zip(members.min(axis=0), members.max(axis=0), strict=True), (0, None)]

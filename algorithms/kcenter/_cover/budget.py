@@ -37,13 +37,13 @@ class Budget(NamedTuple):
         if self.spend(steps) >= self.until:
             raise OutOfTime
 
-    def next(self, seconds: float) -> "Budget":
+    def next(self, seconds: float) -> Budget:
         """The part of this budget that ends so many seconds from now."""
         if self.seconds == math.inf:
             return self
         return self._replace(until=min(self.until, self.spend(0) + seconds / self.seconds))
 
-    def unlimited(self) -> "Budget":
+    def unlimited(self) -> Budget:
         """For work that must finish, though `spend` may still stop it by raising."""
         return self._replace(until=math.inf)
 

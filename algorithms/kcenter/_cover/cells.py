@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy import highspy
+lazy from scipy.sparse import block_array, csr_array, eye_array
 
 from kcenter._cover.balls import MOST_BITS
 from kcenter._cover.budget import UNLIMITED, Budget, OutOfTime, TooLarge
@@ -76,8 +78,6 @@ def has_fractional_seats(cells: Cells, options: Ints, needs: Ints) -> bool:
 
 def _program(cells: Cells, options: Ints | None, needs: Ints | None) -> tuple[Limits, Floats]:
     """The limits on the seats and then the options, and the largest value of each."""
-    from scipy.sparse import block_array, csr_array, eye_array
-
     options = np.empty(0, np.int64) if options is None else options
     needs = np.empty((2, 0), np.int64) if needs is None else needs
     count = len(options)
@@ -139,8 +139,6 @@ def _by_cell(cells: Cells, centers: Ints) -> list[Ints]:
 
 def _solve(limits: Limits, largest: Floats, budget: Budget, whole: bool) -> Floats | None:
     """Any numbers from 0 to the largest that meet the limits, which have a row for each."""
-    import highspy
-
     matrix = limits.matrix
     count = len(largest)
     budget.charge(_STEPS_PER_ENTRY * matrix.nnz if whole else 0)

@@ -7,9 +7,10 @@ It only indexes and joins arrays of centres, so they may be row numbers or posit
 import math
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from kcenter._core.certificate import Certificate
 from kcenter._core.farthest_first import Coverage
@@ -18,9 +19,6 @@ from kcenter._cover.budget import Budget
 from kcenter._distance.scan import assign_rows, fill_table, new_tile
 from kcenter.arrays import AnyArray, Floats, Ints
 from kcenter.metrics import ROUNDING_MARGIN, Metric
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 Centers = AnyArray
 
@@ -34,7 +32,7 @@ _LEAST_RADIUS = 1e-150  # below this, squares lose their digits
 class Limits(NamedTuple):
     """Linear side constraints: the rows of the chosen centres add up to between least and most."""
 
-    matrix: "csr_array[np.float64]"  # a row for each allowed centre, a column for each constraint
+    matrix: csr_array[np.float64]  # a row for each allowed centre, a column for each constraint
     least: Floats  # finite, like `most`
     most: Floats
 

@@ -8,16 +8,15 @@ import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+lazy import highspy
+lazy from highspy import Highs
 
 from kcenter._cover.budget import Budget, OutOfTime
 from kcenter._cover.problem import Centers, Limits, Problem
 from kcenter.arrays import Floats, Ints
-
-if TYPE_CHECKING:
-    from highspy import Highs
 
 _OUTLIER_ROW = 0
 _TOTAL_ROW = 1
@@ -38,7 +37,7 @@ class Optimum(NamedTuple):
     prices: Floats  # by side constraint
 
 
-def run_aside(highs: "Highs", watch: Callable[[], None]) -> None:
+def run_aside(highs: Highs, watch: Callable[[], None]) -> None:
     """Run an integer program on another thread, while this one calls `watch`, which may raise.
 
     HiGHS swallows what its callbacks raise, which on the main thread would include Ctrl-C.
@@ -61,8 +60,6 @@ class Program:
     def __init__(
         self, problem: Problem, reach: float, penalty: float | None, limits: Limits | None = None
     ) -> None:
-        import highspy
-
         self.reach = reach
         self.witnesses: Ints = np.empty(0, np.int64)
         self.centers = problem.no_centers

@@ -18,7 +18,7 @@ from kcenter._fair.quotas import (
 from kcenter.arrays import Indices, Ints
 from kcenter.inputs import aligned
 
-UNNAMED: Any = object()  # the name of the only attribute, if the groups are a plain list
+UNNAMED = sentinel("UNNAMED")  # the only attribute's name, if the groups are a plain list
 
 
 class Attribute(NamedTuple):

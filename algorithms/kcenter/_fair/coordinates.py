@@ -19,6 +19,8 @@ from kcenter._fair.quotas import QuotaRequest, QuotasByAttribute
 from kcenter.arrays import Floats
 from kcenter.inputs import checked_count, checked_points
 from kcenter.metrics import ROUNDING_MARGIN, Metric, MetricName
+lazy from kcenter._fair.polish import polish
+lazy from kcenter._fair.reseating import polish_panel
 
 Scale = Literal["standard", "minmax"]
 DEFAULT_TIME_LIMIT_S = 1.0
@@ -129,10 +131,6 @@ def _solve(
     answer = _widened(start(metric, vectors, request, progress.part(0, share).report))
     if not polishing or answer.radius * (1 - 2 * ROUNDING_MARGIN) <= answer.lower_bound:
         return answer
-    # These bring in the whole covering solver.
-    from kcenter._fair.polish import polish
-    from kcenter._fair.reseating import polish_panel
-
     finish = polish if request.cells is None else polish_panel
     rest = progress.part(share, _ALMOST_DONE)
     return finish(metric, vectors, request, answer, seconds, steps, rest)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+lazy from scipy.sparse import csr_array, hstack
 
 from kcenter._cover.budget import UNLIMITED, OutOfTime
 from kcenter._cover.cells import Cells, seat
@@ -25,8 +26,6 @@ def cell_quotas(seats: Ints) -> Quotas:
 
 def side_constraints(attributes: Sequence[Attribute]) -> Limits:
     """The quotas with a row for each point, but for those that any k points meet."""
-    from scipy.sparse import csr_array, hstack
-
     members = []
     bounds = []
     for attribute in attributes:

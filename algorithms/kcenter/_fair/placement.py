@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.sparse import csr_array
+lazy from scipy.sparse.csgraph import maximum_flow
 
 from kcenter._fair.quotas import Quotas
 from kcenter.arrays import AnyArray, Floats, Indices, Ints
@@ -48,9 +50,6 @@ def assign_groups(options: Sequence[AnyArray], quotas: Quotas) -> Ints | None:
     any more through a pool that holds the free seats.
     """
     # Importing SciPy would double the time that `import kcenter` takes.
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import maximum_flow
-
     lengths = [len(groups) for groups in options]
     if not all(lengths):
         return None

@@ -31,7 +31,7 @@ class Request(NamedTuple):
     attributes: list[Attribute]
     cells: Cells | None
 
-    def seated(self, seats: Ints) -> "Request":
+    def seated(self, seats: Ints) -> Request:
         return self._replace(quotas=cell_quotas(seats))
 
 

@@ -4,7 +4,7 @@ A kernel is held whole, or as features F with K = FFᵀ where its rank is low. B
 same few questions, so the method is written once and low-rank kernels never take rows² of memory.
 """
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +13,7 @@ from kcenter.arrays import AnyArray, Floats, Ints
 
 NEGLIGIBLE = 1e-12  # the floor under everything that is divided by
 
-Combinations: TypeAlias = AnyArray | sparse.csr_array  # each row weighs the kernel's rows
+type Combinations = AnyArray | sparse.csr_array  # each row weighs the kernel's rows
 
 
 class DenseKernel:
@@ -31,7 +31,7 @@ class DenseKernel:
         products: AnyArray = combinations @ self._matrix
         return products
 
-    def within(self, rows: Ints) -> "DenseKernel":
+    def within(self, rows: Ints) -> DenseKernel:
         return DenseKernel(self._matrix[np.ix_(rows, rows)])
 
 
@@ -91,8 +91,8 @@ class FactoredBank(NamedTuple):
         return kernels
 
 
-Kernel: TypeAlias = DenseKernel | FactoredKernel
-Bank: TypeAlias = DenseBank | FactoredBank
+type Kernel = DenseKernel | FactoredKernel
+type Bank = DenseBank | FactoredBank
 
 
 def equal_weights(bank: Bank) -> Floats:

@@ -63,7 +63,7 @@ def join_nearest_components(
     if parts.max() <= labels.max() or _cut(labelling, balls, neighbors):
         return labelling
     centers = averaging_matrix(parts[balls]) @ vectors
-    joined = _k_means(centers, parts[balls], labels.max() + 1, seed)
+    joined = _k_means(centers, parts[balls], int(labels.max()) + 1, seed)
     return Labelling("components", joined[parts]) if joined.max() == labels.max() else labelling
 
 

@@ -1,6 +1,6 @@
 """Turns rows of the input into the vectors that kernels and neighbour searches measure."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +9,7 @@ from kcenter._mkkm.memory import chunks
 from kcenter.arrays import AnyArray, Floats, Ints
 from kcenter.metrics import LARGEST_COORDINATE, Metric, MetricName, position_faults
 
-Table: TypeAlias = AnyArray | sparse.csr_array | sparse.csr_matrix
+type Table = AnyArray | sparse.csr_array | sparse.csr_matrix
 
 
 class Scaling(NamedTuple):

@@ -10,7 +10,7 @@ A change only goes into the `PointStore`. The next answer then brings three thin
 """
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -57,9 +57,7 @@ from kcenter.inputs import (
     checked_seconds,
 )
 from kcenter.metrics import Float32Metric, MetricName
-
-if TYPE_CHECKING:
-    from kcenter._solve.snapshot import Snapshot
+lazy from kcenter._solve.snapshot import Snapshot
 
 
 class DynamicKCenter(StreamingKCenter):
@@ -374,7 +372,7 @@ class DynamicKCenter(StreamingKCenter):
             solution = solution.with_certificate(certificate.copy())
         return fleet or plan, solution
 
-    def keep_proof(self, snapshot: "Snapshot", certificate: Certificate) -> None:
+    def keep_proof(self, snapshot: Snapshot, certificate: Certificate) -> None:
         """Give later answers the bound of `snapshot.prove(…)`, for as long as it stays true.
 
         The certificate is ignored if the settings have changed since the snapshot, if 16 later
@@ -386,13 +384,11 @@ class DynamicKCenter(StreamingKCenter):
         ):
             self._proofs.offer(snapshot.pending_proof, certificate, store)
 
-    def snapshot(self) -> "Snapshot | None":
+    def snapshot(self) -> Snapshot | None:
         """A copy of the live points and their answer, to `improve` or `prove` on another thread.
 
         Returns None if there are no live points. `keep_proof` adopts the copy's proof.
         """
-        from kcenter._solve.snapshot import Snapshot  # the solver is slow to import
-
         if not len(self):
             return None
         clustering, solution = self._refined()

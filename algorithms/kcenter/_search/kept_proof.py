@@ -82,7 +82,7 @@ class KeptProof:
         self._block = whole_block(self._metric.code, self._vectors, scans=len(self._vectors))
         self._ids = checked_ids(certificate.witnesses)
 
-    def outdoes(self, other: "KeptProof", store: PointStore) -> bool:
+    def outdoes(self, other: KeptProof, store: PointStore) -> bool:
         """Whether it proves more, and will last as long. Both must have caught up."""
         if self.certificate is None or other.certificate is None:
             return other.certificate is None

@@ -1,6 +1,7 @@
 """Pairs old centres with new ones at the least total distance."""
 
 import numpy as np
+lazy from scipy.optimize import linear_sum_assignment
 
 from kcenter.arrays import Floats, Ints
 from kcenter.metrics import Metric
@@ -18,8 +19,6 @@ def match(metric: Metric, old: Floats, new: Floats) -> tuple[Ints, Ints]:
         return pairs, pairs
     if min(len(old), len(new)) > _MOST_AT_ONCE:
         return _match_many(metric, old, new)
-    from scipy.optimize import linear_sum_assignment  # slow to import
-
     distances = metric.distances(old, new)
     # By the triangle inequality, staying is never worse than any other pairing. This settles ties.
     distances[distances == 0] = -1 - distances.max()

@@ -37,7 +37,7 @@ class PausedCenters:
     usual_ratio: float = 0.0
 
     @classmethod
-    def on_rows(cls, rows: Indices, store: PointStore, on_sites: bool) -> "PausedCenters":
+    def on_rows(cls, rows: Indices, store: PointStore, on_sites: bool) -> PausedCenters:
         """Restored centres, on distinct live rows or sites. They skip the initial search."""
         fresh = policy.new_policy(len(rows), worst=np.empty(1, np.int32))
         if not on_sites:

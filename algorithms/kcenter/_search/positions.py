@@ -21,7 +21,7 @@ class Positions(NamedTuple):
     sites: Ints  # valid in the result of `fitted_to`
 
     @classmethod
-    def opened(cls, slots: Ints, coords: Floats) -> "Positions":
+    def opened(cls, slots: Ints, coords: Floats) -> Positions:
         reasons = np.full(len(slots), Reason.OPENED.value)
         return cls(slots.copy(), coords.copy(), reasons, np.full(len(slots), OFF_ROWS))
 
@@ -29,15 +29,15 @@ class Positions(NamedTuple):
     def nbytes(self) -> int:
         return self.coords.nbytes + 24 * len(self.slots)
 
-    def take(self, rows: Ints) -> "Positions":
+    def take(self, rows: Ints) -> Positions:
         return Positions(self.slots[rows], self.coords[rows], self.reasons[rows], self.sites[rows])
 
-    def joined(self, other: "Positions") -> "Positions":
+    def joined(self, other: Positions) -> Positions:
         """The other's slots must be vacant here."""
         both = Positions._make(map(np.concatenate, zip(self, other, strict=True)))
         return both.take(both.slots.argsort())
 
-    def fitted_to(self, placement: Placement, k: int, metric: Metric) -> "Positions":
+    def fitted_to(self, placement: Placement, k: int, metric: Metric) -> Positions:
         """Without the slots from k on. A centre that is on no site goes to the nearest free one."""
         positions = self.take(np.flatnonzero(self.slots < k))
         sites = placement.sites

@@ -68,7 +68,8 @@ def _is_dense_map(problem: VectorProblem) -> bool:
 def _one_per_cell(vectors: Floats, width: float) -> Ints:
     cells = np.floor((vectors - vectors[0]) / width) @ _MIXERS[: vectors.shape[1]]
     order = cells.argsort()
-    return np.sort(order[np.diff(cells[order], prepend=-np.inf) > 0])
+    firsts: Ints = order[np.diff(cells[order], prepend=-np.inf) > 0]
+    return np.sort(firsts)
 
 
 def _restricted(problem: VectorProblem, rows: Ints) -> VectorProblem:

@@ -119,6 +119,7 @@ class PartitionedStore(PointStore):
             np.where(unmatched, changes.written_at[in_batch], -np.inf).tolist(),
             self.rows.expires_at[rows].tolist(),
             self._history.sources[rows].tolist(),
+            strict=True,
         )
         self.waiting.add(self.columns["keys"][rows], renewals)
 

@@ -318,7 +318,7 @@ class PointStore:
         self._index = IdIndex(ids, columns["timestamps"], table, self.seed)
         self._queue = new_expiry_queue(capacity)
 
-    def frozen(self) -> "PointStore":
+    def frozen(self) -> PointStore:
         """A read-only copy for another thread. It cannot find rows by id.
 
         It shares all columns but the rows' states, so it costs a byte a row.
@@ -368,5 +368,6 @@ class PointStore:
                 self.rows.expires_at[rows].tolist(),
                 self.columns.objects("groups", rows),
                 self.columns.objects("payloads", rows),
+                strict=True,
             )
         )

@@ -4,7 +4,6 @@ import heapq
 import math
 from bisect import bisect_right, insort
 from collections.abc import Iterable
-from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -45,7 +44,7 @@ class WaitingRenewals:
         return bool(self._by_key)
 
     def all(self) -> list[Renewal]:
-        return list(chain.from_iterable(self._by_key.values()))
+        return [*renewals for renewals in self._by_key.values()]
 
     def add(self, keys: Ints, renewals: Iterable[Renewal]) -> None:
         for key, renewal in zip(keys.tolist(), renewals, strict=True):
@@ -128,4 +127,4 @@ def restored_renewals(saved: Saved) -> list[Renewal]:
         for name in ("record_times", "written_at", "expires_at")
     ]
     listed = ids if isinstance(ids, list) else ids.tolist()
-    return list(map(Renewal, listed, *times, sources.tolist()))
+    return list(map(Renewal, listed, *times, sources.tolist(), strict=True))

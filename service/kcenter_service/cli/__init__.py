@@ -10,7 +10,7 @@ from kcenter_service.cli.errors import CommandError
 from kcenter_service.cli.logs import set_up_logging
 from kcenter_service.cli.parser import parse
 
-# A batch is thousands of short-lived records. At the default of 700 allocations the collector
+# A batch is thousands of short-lived records. At its default threshold the collector
 # would scan each of them several times, and find nothing.
 _GC_THRESHOLD = 50_000
 

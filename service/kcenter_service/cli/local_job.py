@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import msgspec
 import numpy as np
@@ -27,15 +27,14 @@ from kcenter_service.jobs.kernel import Kernel, KernelResult
 from kcenter_service.jobs.solve import Solve, SolveResult
 from kcenter_service.jobs.submission import read_cost_file, read_file, with_places
 from kcenter_service.jobs.worker import Task
+lazy from kcenter_service.cli.plot import draw_clusters
 
 _SHOWN_KERNELS = 3
 _INPUTS = ("file", "costs", "sites", "fixed")
 _OUTPUTS = ("output", "chosen")
 
-Result = TypeVar("Result", covariant=True)
 
-
-class _Runnable(Protocol[Result]):
+class _Runnable[Result](Protocol):
     """A task, with the type of its result."""
 
     def check(self, data: Data) -> None: ...
@@ -141,8 +140,6 @@ def _run_kernel(arguments: argparse.Namespace) -> None:
         print(f"warning: {warning}", file=sys.stderr)
     _print(result, _kernel_report(result), arguments.json)
     if arguments.plot and data.points is not None:
-        from kcenter_service.cli.plot import draw_clusters
-
         draw_clusters(data.points, result.labels, task.metric, arguments.plot)
 
 
@@ -160,7 +157,7 @@ def _read(
     return data, dataset
 
 
-def _result(task: _Runnable[Result], data: Data) -> Result:
+def _result[Result](task: _Runnable[Result], data: Data) -> Result:
     """Shows the progress."""
     task.check(data)
     notice = "compiling the kernels; this happens once and takes about a minute"

@@ -14,6 +14,12 @@ from pathlib import Path
 from typing import get_args
 
 from kcenter_service.config.flags import add_flags
+lazy from kcenter_service.config.columns import POINT_ROLES, ColumnChoice
+lazy from kcenter_service.config.server import Settings
+lazy from kcenter_service.config.stream import Placement, StreamSettings
+lazy from kcenter_service.jobs.fair import Fair
+lazy from kcenter_service.jobs.kernel import Kernel
+lazy from kcenter_service.jobs.solve import Solve
 
 
 def _positive(text: str) -> float:
@@ -40,13 +46,11 @@ def _quota(text: str) -> tuple[str, object]:
     raise argparse.ArgumentTypeError("write GROUP=COUNT, GROUP=40% or GROUP=LEAST:MOST")
 
 
-def _add_url(parser: "argparse._ActionsContainer") -> None:
+def _add_url(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--url", help="The service. Default: KCENTER_URL, or port 8000 here.")
 
 
 def _add_settings(parser: ArgumentParser, only: list[str] | None = None) -> None:
-    from kcenter_service.config.server import Settings
-
     add_flags(parser, Settings, only)
     about = "Settings in TOML. Flags and KCENTER_* variables override them."
     default = os.environ.get("KCENTER_CONFIG") or None
@@ -54,8 +58,6 @@ def _add_settings(parser: ArgumentParser, only: list[str] | None = None) -> None
 
 
 def _add_file(parser: ArgumentParser, points_only: bool = False, optional: bool = False) -> None:
-    from kcenter_service.config.columns import POINT_ROLES, ColumnChoice
-
     about = "CSV, JSON, GeoJSON, Parquet or .npy, which may be gzipped. - is standard input."
     nargs = "?" if optional else None
     parser.add_argument("file", type=Path, nargs=nargs, metavar="FILE", help=about)
@@ -64,7 +66,7 @@ def _add_file(parser: ArgumentParser, points_only: bool = False, optional: bool 
     add_flags(group, ColumnChoice, only)
 
 
-def _add_places(parser: "argparse._ActionsContainer") -> None:
+def _add_places(parser: argparse._ActionsContainer) -> None:
     about = "The only places where centres may stand, such as stations."
     parser.add_argument("--sites", type=Path, metavar="FILE", help=about)
     about = "Centres that serve too, never move, and come on top of k, such as depots."
@@ -80,9 +82,6 @@ def _add_job(parser: ArgumentParser, task: type, file_is_optional: bool = False)
 
 
 def _demo(parser: ArgumentParser) -> None:
-    from kcenter_service.config.server import Settings
-    from kcenter_service.config.stream import Placement, StreamSettings
-
     stream_defaults = StreamSettings().model_dump(include={"k", "mode"})
     add_flags(parser, Settings, only=["port", "map_tiles", "map_attribution"])
     add_flags(parser, StreamSettings, only=stream_defaults)
@@ -103,9 +102,6 @@ def _generate(parser: ArgumentParser) -> None:
 
 
 def _publish(parser: ArgumentParser) -> None:
-    from kcenter_service.config.server import Settings
-    from kcenter_service.config.stream import StreamSettings
-
     _add_file(parser)
     parser.add_argument("--stream", required=True, metavar="NAME")
     target = parser.add_mutually_exclusive_group()
@@ -123,8 +119,6 @@ def _publish(parser: ArgumentParser) -> None:
 
 
 def _replay(parser: ArgumentParser) -> None:
-    from kcenter_service.config.stream import StreamSettings
-
     _add_file(parser)
     parser.add_argument("--stream", metavar="NAME", help="Which, if the file holds several.")
     moments = parser.add_mutually_exclusive_group()
@@ -139,8 +133,6 @@ def _replay(parser: ArgumentParser) -> None:
 
 
 def _solve(parser: ArgumentParser) -> None:
-    from kcenter_service.jobs.solve import Solve
-
     _add_job(parser, Solve, file_is_optional=True)
     _add_places(parser)
     about = (
@@ -151,10 +143,6 @@ def _solve(parser: ArgumentParser) -> None:
 
 
 def _fair(parser: ArgumentParser) -> None:
-    from kcenter_service.config.columns import ColumnChoice
-    from kcenter_service.config.stream import StreamSettings
-    from kcenter_service.jobs.fair import Fair
-
     _add_job(parser, Fair)
     dates = parser.add_argument_group("how to read dates, with --metric gower")
     add_flags(dates, ColumnChoice, {"times", "time_format", "repeated_hour"})
@@ -169,8 +157,6 @@ def _fair(parser: ArgumentParser) -> None:
 
 
 def _kernel(parser: ArgumentParser) -> None:
-    from kcenter_service.jobs.kernel import Kernel
-
     _add_job(parser, Kernel)
     parser.add_argument("--plot", type=Path, metavar="OUT.png", help="Draw the clusters.")
 

@@ -7,6 +7,8 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+lazy from sklearn.decomposition import PCA
+lazy from sklearn.preprocessing import StandardScaler
 
 from kcenter.arrays import Floats
 from kcenter_service.cli.errors import CommandError
@@ -81,9 +83,6 @@ def draw(answers: list[Answer], settings: StreamSettings, dated: bool, path: Pat
 
 
 def draw_clusters(points: Floats, labels: list[int], metric: str | None, path: Path) -> None:
-    from sklearn.decomposition import PCA
-    from sklearn.preprocessing import StandardScaler
-
     shown = np.random.default_rng(0).permutation(len(points))[:_MOST_DRAWN]
     places = np.nan_to_num(points[shown])
     colors = np.array(labels)[shown]

@@ -30,6 +30,7 @@ from kcenter_service.config.stream import StreamSettings
 from kcenter_service.files import EventFile, FileError
 from kcenter_service.streams.answers import Answer
 from kcenter_service.streams.warm_up import warm_up
+lazy from kcenter_service.cli.plot import draw
 
 _TABLE_STEPS = 20
 _PLOT_STEPS = 400
@@ -170,8 +171,6 @@ def run(arguments: argparse.Namespace) -> None:
     arrivals = _arrivals(history.arrival_distances(answers))
     dated = max(abs(history.first), abs(history.last)) >= _FIRST_DATE
     if plotting:
-        from kcenter_service.cli.plot import draw
-
         draw(answers, settings, dated, arguments.plot)
     if arguments.json:
         lines = list(map(_describe, answers))

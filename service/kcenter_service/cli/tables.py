@@ -17,7 +17,7 @@ AMONG = {"points": "on points", "anywhere": "anywhere", "sites": "on sites"}
 def moment(seconds: float | str) -> str:
     try:
         return f"{datetime.fromtimestamp(float(seconds), UTC):%Y-%m-%d %H:%M:%S}Z"
-    except (ValueError, OverflowError, OSError):
+    except ValueError, OverflowError, OSError:
         return str(seconds)
 
 
@@ -71,7 +71,7 @@ def printable(id: int | str | None) -> str:
 
 def aligned(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows)
 
 
 def _place(center: dict[str, Any]) -> str:

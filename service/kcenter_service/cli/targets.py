@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Coroutine, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -26,8 +26,6 @@ from kcenter_service.log.kafka import ensure_log_topic, stream_log_name
 
 _REQUEST_BYTES = 8 << 20
 _VECTOR_COLUMNS = {"coords_start", "coords_length", "id", "payload"}
-
-Result = TypeVar("Result")
 
 
 def _as_json(batch: Batch, most_bytes: int) -> Iterator[tuple[range, Outgoing]]:
@@ -150,7 +148,7 @@ class KafkaTarget:
         await ensure_log_topic(self._cluster, self._settings.topic, self._settings.partitions)
         self._producer = await self._cluster.producer(self._settings.topic)
 
-    def _run(self, step: Coroutine[Any, Any, Result]) -> Result:
+    def _run[Result](self, step: Coroutine[Any, Any, Result]) -> Result:
         try:
             return self._runner.run(step)
         except (LogUnavailable, LogBroken) as error:

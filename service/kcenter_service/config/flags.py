@@ -34,7 +34,7 @@ def as_flag(name: str, value: str = "") -> str:
 
 
 def add_flags(
-    parser: "argparse._ActionsContainer",
+    parser: argparse._ActionsContainer,
     model: Any,
     only: Collection[str] | None = None,
     skip: Collection[str] = (),

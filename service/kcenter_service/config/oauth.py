@@ -9,6 +9,7 @@ import httpx
 import msgspec
 from aiokafka.abc import AbstractTokenProvider
 from aiokafka.errors import KafkaConnectionError
+lazy from aws_msk_iam_sasl_signer.MSKAuthTokenProvider import generate_auth_token
 
 _TIMEOUT_S = 10
 _USED_SHARE = 0.5  # of a token's life; a broker may end a connection when its token expires
@@ -79,8 +80,6 @@ class MskTokens(Tokens):
         self._region = region
 
     def _fetch(self) -> tuple[str, float]:
-        from aws_msk_iam_sasl_signer.MSKAuthTokenProvider import generate_auth_token
-
         try:
             token, _ = generate_auth_token(self._region)
         except Exception as error:  # each source of credentials has errors of its own

@@ -341,7 +341,7 @@ class Settings(BaseSettings):
         return {"sasl_mechanism": "OAUTHBEARER", "sasl_oauth_token_provider": tokens}
 
     @staticmethod
-    def load(file: Path | None, flags: dict[str, Any]) -> "Settings":
+    def load(file: Path | None, flags: dict[str, Any]) -> Settings:
         class WithFile(Settings):
             """The same settings, which are also read from this TOML file."""
 

@@ -108,7 +108,7 @@ class StreamSettings(BaseModel):
     def _known_zone(cls, name: str | None) -> str | None:
         try:
             return (name and ZoneInfo(name).key) or None
-        except (ZoneInfoNotFoundError, ValueError, OSError):
+        except ZoneInfoNotFoundError, ValueError, OSError:
             raise ValueError("must be an IANA zone, such as UTC or Europe/Rome") from None
 
     @model_validator(mode="before")
@@ -167,7 +167,7 @@ class StreamSettings(BaseModel):
         epsilon = self.epsilon if self.mode == "compact" else None
         return Shape(self.mode, self.metric, self.dimension, self.clock, k, epsilon)
 
-    def updated(self, update: dict[str, Any]) -> "StreamSettings":
+    def updated(self, update: dict[str, Any]) -> StreamSettings:
         """A new mode brings its default ε, and a change to points no slack, unless given."""
         if update.get("placement") == "points":
             update = {"slack": 0.0} | update
@@ -181,4 +181,4 @@ def explain(error: ValidationError) -> str:
     """One line that names each bad setting, and never echoes a value."""
     places = (".".join(map(str, item["loc"])) or "settings" for item in error.errors())
     causes = (item["msg"].removeprefix("Value error, ") for item in error.errors())
-    return "; ".join(map("{}: {}".format, places, causes))
+    return "; ".join(map("{}: {}".format, places, causes, strict=True))

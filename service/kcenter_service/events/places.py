@@ -110,9 +110,9 @@ class PlaceList(msgspec.Struct, frozen=True, dict=True):
     def listed(self) -> list[NamedPlace]:
         coords, ids, payloads = self._columns
         as_sent = (payload and msgspec.Raw(payload) for payload in payloads)
-        return list(map(NamedPlace, ids, coords.tolist(), as_sent))
+        return list(map(NamedPlace, ids, coords.tolist(), as_sent, strict=True))
 
-    def without(self, kind: PlaceKind, id: str) -> "PlaceList | None":
+    def without(self, kind: PlaceKind, id: str) -> PlaceList | None:
         """None if no other is left. The others keep their ids."""
         others = [event for event in self.as_events() if str(event.id) != id]
         return self.of(kind, others) if others else None

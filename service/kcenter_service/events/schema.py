@@ -34,7 +34,7 @@ def as_payload(text: str) -> msgspec.Raw:
     """
     try:
         return msgspec.Raw(msgspec.json.format(text.encode(), indent=-1))
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         return msgspec.Raw(msgspec.json.encode(text))
 
 

@@ -86,7 +86,7 @@ class EventTable(msgspec.Struct):
     coords: np.ndarray  # of all events, end to end; float32 if they came so
 
     @classmethod
-    def blank(cls, length: int, stream: str = DEFAULT_STREAM) -> "EventTable":
+    def blank(cls, length: int, stream: str = DEFAULT_STREAM) -> EventTable:
         return cls(length, {}, [stream], np.empty(0))
 
     def __len__(self) -> int:
@@ -129,7 +129,7 @@ class EventTable(msgspec.Struct):
         """The column, kept in the table so that it can be written to."""
         return self.columns.setdefault(name, self[name])
 
-    def take(self, rows: Rows) -> "EventTable":
+    def take(self, rows: Rows) -> EventTable:
         if isinstance(rows, slice):
             length = len(range(self.length)[rows])
         else:
@@ -139,7 +139,7 @@ class EventTable(msgspec.Struct):
         return EventTable(length, columns, self.streams, self.coords)
 
     @classmethod
-    def concat(cls, tables: Sequence["EventTable"]) -> "EventTable":
+    def concat(cls, tables: Sequence[EventTable]) -> EventTable:
         if len(tables) == 1:
             return tables[0]
         # Empty ones are left out, since they would turn float32 into float64.
@@ -160,7 +160,7 @@ class EventTable(msgspec.Struct):
             joined["stream"] = np.concatenate(codes, dtype=np.int32)
         return joined
 
-    def by_stream(self, existing: Iterable[str] = ()) -> Iterator[tuple[str, "EventTable"]]:
+    def by_stream(self, existing: Iterable[str] = ()) -> Iterator[tuple[str, EventTable]]:
         """Each stream's events in their order, and the streams in the order of their first.
 
         Events for a family go to its streams that have events here, or are among the `existing`.
@@ -181,7 +181,7 @@ class EventTable(msgspec.Struct):
             events.streams = [self.streams[codes[starts[i]]]]
             yield events.streams[0], events
 
-    def _by_family_member(self, existing: Iterable[str]) -> Iterator[tuple[str, "EventTable"]]:
+    def _by_family_member(self, existing: Iterable[str]) -> Iterator[tuple[str, EventTable]]:
         codes = self["stream"]
         shared = self["for_family"]
         own: dict[str, list[int]] = {}
@@ -200,7 +200,7 @@ class EventTable(msgspec.Struct):
                 events.streams = [name]
                 yield name, events
 
-    def trimmed(self) -> "EventTable":
+    def trimmed(self) -> EventTable:
         """Without the coordinates and stream names of events that it does not have."""
         table = self.take(slice(None))
         if "stream" in self:
@@ -288,7 +288,7 @@ class EventTable(msgspec.Struct):
     @classmethod
     def from_events(
         cls, events: list[Event], stream: str = DEFAULT_STREAM, faults: Faults | None = None
-    ) -> "EventTable":
+    ) -> EventTable:
         """`stream` is that of the events that name none. `faults` are the decoder's own."""
         table = cls.blank(len(events))
         faults = Faults() if faults is None else faults

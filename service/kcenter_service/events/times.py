@@ -157,7 +157,7 @@ class EventClock(NamedTuple):
         replaying: Mask = (latest > -math.inf) & (latest < record_times - REPLAY_LAG_S)
         return replaying
 
-    def run(self, timestamps: Floats, stamps: Floats) -> tuple[Floats, "EventClock"]:
+    def run(self, timestamps: Floats, stamps: Floats) -> tuple[Floats, EventClock]:
         """The time at each event, and the clock after them."""
         times = np.fmax.accumulate(np.fmax(timestamps, self.now))
         latest_stamp = np.fmax.reduce(stamps, initial=self.latest_stamp)

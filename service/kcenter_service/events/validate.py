@@ -58,7 +58,7 @@ class Valid(NamedTuple):
         unnamed = np.flatnonzero(is_none(self.ids))
         origins = (self.events[name][unnamed].tolist() for name in ("source", "offset", "row"))
         ids = self.ids.copy()
-        ids[unnamed] = list(map(_default_id, *origins))
+        ids[unnamed] = list(map(_default_id, *origins, strict=True))
         return ids
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from enum import Enum, auto
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 import numpy as np
@@ -15,8 +15,6 @@ from numpy.typing import NDArray
 from kcenter.arrays import Ints, Mask
 from kcenter_service.events.times import PER_SECOND
 from kcenter_service.files.errors import NAME_THE_POSITION, BadRows, FileError, Skipped
-
-Result = TypeVar("Result")
 
 _TOTAL = re.compile(r"(grand |sub)?totals?:?", re.IGNORECASE)
 
@@ -32,18 +30,18 @@ class Form(Enum):
 class Cells(NamedTuple):
     """One or more columns of a batch, end to end. Empty cells are null."""
 
-    text: "pa.Array[Any]"
+    text: pa.Array[Any]
     names: list[str]
     rows: NDArray[np.int64]
     form: Form = Form.TEXT
     are_items: bool = False  # of one column of lists; `rows` then has each row once for each item
 
     @classmethod
-    def joined(cls, parts: Sequence["Cells"]) -> "Cells":
+    def joined(cls, parts: Sequence[Cells]) -> Cells:
         names = [name for part in parts for name in part.names]
         return parts[0]._replace(text=pa.concat_arrays([p.text for p in parts]), names=names)
 
-    def as_text(self) -> "Cells":
+    def as_text(self) -> Cells:
         """One column, as a CSV file would hold it."""
         if self.form is Form.TEXT:
             return self
@@ -57,7 +55,7 @@ class Cells(NamedTuple):
         else:
             try:
                 text = _spelled(self.text)
-            except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            except pa.ArrowInvalid, pa.ArrowNotImplementedError:
                 problem = f"column {self.names[0]!r} holds {self.text.type}, not numbers or text"
                 raise FileError(problem, NAME_THE_POSITION) from None
         text = pc.utf8_trim_whitespace(text)
@@ -100,7 +98,7 @@ class Cells(NamedTuple):
         cell = self.text.slice(index, 1)
         try:
             value = "" if cell.null_count else str(cell[0])
-        except (OverflowError, ValueError):  # a time that Python has no date for
+        except OverflowError, ValueError:  # a time that Python has no date for
             value = str(cell.type)
         place = f"row {self.rows[row]}, column {self.names[column]!r}"
         if self.are_items:
@@ -112,11 +110,11 @@ class Cells(NamedTuple):
         found = pc.match_substring_regex(self.text, pattern).fill_null(False)
         return np.flatnonzero(found.to_numpy(zero_copy_only=False))
 
-    def only(self, where: Mask) -> "Cells":
+    def only(self, where: Mask) -> Cells:
         """Some rows of one column."""
-        return self._replace(text=self.text.filter(pa.array(where)), rows=self.rows[where])
+        return self._replace(text=self.text.filter(where), rows=self.rows[where])
 
-    def read_apart(self, pattern: str, read: "Read", read_others: "Read") -> list[Any]:
+    def read_apart(self, pattern: str, read: Read, read_others: Read) -> list[Any]:
         """Reads the cells of one column that match in one way, and the others in another."""
         matches = np.zeros(len(self.rows), bool)
         matches[self.matching(pattern)] = True
@@ -155,10 +153,10 @@ class Block(NamedTuple):
     """Some consecutive rows of a table, to be taken a column at a time."""
 
     rows: Ints  # as the user would count them, from 1
-    column: Callable[[int], "pa.Array[Any]"]
+    column: Callable[[int], pa.Array[Any]]
     form: Form
 
-    def without(self, rows: Ints | list[int]) -> "Block":
+    def without(self, rows: Ints | list[int]) -> Block:
         kept = np.flatnonzero(~np.isin(self.rows, rows))
         return Block(self.rows[kept], lambda column: self.column(column).take(kept), self.form)
 
@@ -174,7 +172,7 @@ class Table(Protocol):
         """None is empty. A format may leave out the columns that are not wanted."""
 
 
-def convert_blocks(
+def convert_blocks[Result](
     blocks: Iterable[Block], convert: Callable[[Block], Result], skipped: Skipped
 ) -> Iterator[Result]:
     """Converts the good rows of each block, and gives the bad ones to `skipped`.
@@ -197,18 +195,18 @@ def convert_blocks(
         yield from results
 
 
-def as_list(array: "pa.Array[Any]") -> list[Any]:
+def as_list(array: pa.Array[Any]) -> list[Any]:
     """Through NumPy where it keeps the values, as that is several times faster."""
     return array.to_pylist() if array.null_count else array.to_numpy(False).tolist()
 
 
-def without(text: "pa.Array[Any]", blanks: pa.BooleanArray) -> "pa.Array[Any]":
+def without(text: pa.Array[Any], blanks: pa.BooleanArray) -> pa.Array[Any]:
     """The text, with null where `blanks` is true."""
     kept: pa.Array[Any] = pc.if_else(blanks, pa.scalar(None, pa.string()), text)
     return kept
 
 
-def is_list(array: "pa.Array[Any]") -> bool:
+def is_list(array: pa.Array[Any]) -> bool:
     return type(array) in (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray)
 
 
@@ -219,7 +217,7 @@ def _unquoted(text: str) -> str:
         raise ValueError(f"is not text ({error})") from None
 
 
-def _spelled(values: Any) -> "pa.Array[Any]":
+def _spelled(values: Any) -> pa.Array[Any]:
     """Times become ISO 8601, since the unit of an epoch number would be told by its size."""
     if pa.types.is_timestamp(values.type):
         values = values.cast(pa.timestamp("us", values.type.tz and "UTC"), safe=False)

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kcenter.arrays import Floats, Ints
-from kcenter_service.files.cells import Block, Cells, Result, Table, convert_blocks, without
+from kcenter_service.files.cells import Block, Cells, Table, convert_blocks, without
 from kcenter_service.files.delimited import Delimited, Layout
 from kcenter_service.files.errors import BadRows, FileError, Skipped
 from kcenter_service.files.labels import Label, Labels
@@ -113,7 +113,9 @@ class _CostFile:
     def _named(self, pattern: re.Pattern[str]) -> list[int]:
         return [column for column, name in self._names.items() if pattern.fullmatch(fold(name))]
 
-    def _read(self, columns: list[int], convert: Callable[[Block], Result]) -> Iterator[Result]:
+    def _read[Result](
+        self, columns: list[int], convert: Callable[[Block], Result]
+    ) -> Iterator[Result]:
         """The first of the `columns` has the ids of the points."""
 
         def checked(block: Block) -> Result:

@@ -95,7 +95,7 @@ class Delimited:
             self._skipped.raise_first()  # in case there was no row to yield
 
 
-def _column(cells: Cells, column: int) -> "pa.Array[Any]":
+def _column(cells: Cells, column: int) -> pa.Array[Any]:
     return cells.text.slice(column * len(cells.rows), len(cells.rows))
 
 
@@ -132,7 +132,7 @@ def _parse(text: bytes, layout: Layout, first_row: int, bad: Skipped) -> tuple[C
     keys = [str(column + 1) for column in range(layout.width)]
     try:
         table = arrow_csv.read_csv(
-            pa.BufferReader(text),  # type: ignore[arg-type]
+            pa.BufferReader(text),
             # Threads lose the row numbers.
             arrow_csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=keys),
             arrow_csv.ParseOptions(

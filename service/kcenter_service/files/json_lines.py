@@ -88,7 +88,7 @@ class JsonLines:
                 yield _Rows(numbers, objects)
             self._skipped.raise_first()  # in case there was no row to yield
 
-    def _column(self, rows: _Rows, column: int) -> "pa.Array[Any]":
+    def _column(self, rows: _Rows, column: int) -> pa.Array[Any]:
         name = self.names[column]
         text = pa.array([bytes(row.get(name, _NULL)) for row in rows.objects], pa.string())
         return without(text, pc.equal(text, pa.scalar("null")))

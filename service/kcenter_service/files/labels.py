@@ -77,7 +77,7 @@ def joined_groups(parts: Sequence[Cells], columns: Sequence[list[Any]]) -> list[
         empty = np.array([[label is None for label in labels] for labels in columns])
         for cells, gaps in zip(parts, empty & ~empty.all(axis=0), strict=True):
             cells.refuse(gaps, "is empty, but the row has other parts of a group")
-    return list(map(join, *columns))
+    return list(map(join, *columns, strict=True))
 
 
 def op(text: str) -> str:

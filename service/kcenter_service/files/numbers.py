@@ -34,7 +34,7 @@ class Numbers:
             if marked.matching(form.pattern).size > doubtful:
                 self.marks.add(mark)
 
-    def read(self, cells: Cells, fix: str) -> "pa.Array[Any]":
+    def read(self, cells: Cells, fix: str) -> pa.Array[Any]:
         marks = self.marks or self._assumed
         if marks == {"."} and (values := _finite(cells.text)) is not None:
             return values
@@ -51,7 +51,7 @@ class Numbers:
         return pa.array(cells.convert(_parse, advice=fix), pa.float64())
 
 
-def _finite(text: "pa.Array[Any]") -> "pa.Array[Any] | None":
+def _finite(text: pa.Array[Any]) -> pa.Array[Any] | None:
     with suppress(pa.ArrowInvalid):
         values = text.cast(pa.float64())
         if pc.all(pc.is_finite(values), min_count=0).as_py():

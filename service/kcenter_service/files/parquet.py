@@ -72,7 +72,7 @@ class Parquet:
             yield from self._file.iter_batches(max(1, rows), [number], names, use_threads=False)
 
 
-def _plain(array: Any) -> "pa.Array[Any]":
+def _plain(array: Any) -> pa.Array[Any]:
     array.validate(full=True)
     if array.type == pa.uuid():
         return pa.array([id and str(id) for id in array.to_pylist()], pa.string())

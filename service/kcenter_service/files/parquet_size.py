@@ -28,7 +28,7 @@ def decoded_bytes(content: bytes, limit: int) -> int | None:
             command, input=content, env=frugal, capture_output=True, timeout=_PATIENCE_S
         )
         return int(child.stdout)
-    except (subprocess.TimeoutExpired, ValueError):
+    except subprocess.TimeoutExpired, ValueError:
         return None
 
 

@@ -19,7 +19,7 @@ from kcenter_service.config.columns import ROLES, ColumnChoice
 from kcenter_service.config.limits import DEFAULT_STREAM
 from kcenter_service.events.schema import Event, Fault, Faults
 from kcenter_service.events.table import EventTable
-from kcenter_service.files.cells import Block, Cells, Form, Result, Table, as_list, convert_blocks
+from kcenter_service.files.cells import Block, Cells, Form, Table, as_list, convert_blocks
 from kcenter_service.files.delimited import Delimited, find_layout
 from kcenter_service.files.errors import FileError, Skipped
 from kcenter_service.files.geometry import POINT, point_columns
@@ -132,7 +132,7 @@ class Reader:
         """For the error of a caller that needs times, before any row is read."""
         return guess_timestamp(self._names, self._sample)
 
-    def read(self, convert: Callable[[Ints, ByRole], Result]) -> Iterator[Result]:
+    def read[Result](self, convert: Callable[[Ints, ByRole], Result]) -> Iterator[Result]:
         """Converts the good rows of each block. `convert` gets their numbers and their cells."""
         results = convert_blocks(
             self._blocks(), lambda block: convert(block.rows, self._by_role(block)), self.skipped
@@ -291,7 +291,7 @@ class EventFile(Reader):
         columns: list[Iterable[Any]] = [
             fields.get(name) or repeat(getattr(_DEFAULTS, name)) for name in Event.__struct_fields__
         ]
-        batch = Batch(list(islice(map(Event, *columns), len(rows))), rows, coords)
+        batch = Batch(list(islice(map(Event, *columns, strict=False), len(rows))), rows, coords)
         if len(parts := by_role.get("coords", [])) == 1:
             batch.coords_name = parts[0].names[0]
         return batch

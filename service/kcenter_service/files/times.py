@@ -108,7 +108,7 @@ class Times:
                 moment = moment.replace(year=first_year + (moment.year - first_year) % 100)
         except FileError:
             raise
-        except (ValueError, ArithmeticError, re.error):
+        except ValueError, ArithmeticError, re.error:
             raise ValueError("is not a time") from None
         if moment.tzinfo is None and self._choice.timezone:
             try:

@@ -21,14 +21,13 @@ from kcenter_service.formats.framing import (
 )
 from kcenter_service.formats.json import BAD_JSON, explain, split_rows
 from kcenter_service.log.base import Record
+lazy from kcenter_service.formats.registry import Registry
 
 
 def schemas_of(settings: Settings, topic: str) -> Schemas | None:
     """The registry's schemas for a topic, or None if no registry is configured."""
     if settings.schema_registry is None:
         return None
-    from kcenter_service.formats.registry import Registry  # its libraries are an extra
-
     return Registry(settings, topic)
 
 

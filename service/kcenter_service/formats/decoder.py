@@ -28,6 +28,7 @@ from kcenter_service.formats.json import (
 )
 from kcenter_service.formats.keys import SHARED_KEY, Keys
 from kcenter_service.log.base import Record
+lazy from kcenter_service.formats.arrow import decode_arrow, rows_as_json
 
 STREAM_HEADER = "stream"  # names the stream of a record's events that name none
 _QUICK_BYTES = 2 << 20  # the largest batch that `decode_quickly` takes
@@ -53,8 +54,6 @@ def decode_body(value: bytes, stream: str) -> EventTable:
     """The events of a request's body. Those that name no stream go to `stream`."""
     faults = Faults()
     if is_arrow(value):
-        from kcenter_service.formats.arrow import decode_arrow  # pyarrow is slow to import
-
         try:
             return decode_arrow(value, stream)
         except ValueError as error:
@@ -136,8 +135,6 @@ def originals(value: bytes | None, rows: list[int]) -> list[bytes]:
     if value is None or WHOLE_RECORD in rows:
         return [value or b""] * len(rows)
     if is_arrow(value):
-        from kcenter_service.formats.arrow import rows_as_json
-
         return rows_as_json(value, rows)
     texts = split_rows(value)
     return [texts[row] if row < len(texts) else value for row in rows]

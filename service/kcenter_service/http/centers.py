@@ -160,7 +160,7 @@ async def get_members(
         if model is None or slot not in stream.answer().solution.with_fixed()[0].tolist():
             raise NotFound(f"{name} has no centre in slot {slot}")
         page = model.members(slot, limit, int(after) if after else None)
-        points = list(map(live_point, page.points, page.distances.tolist()))
+        points = list(map(live_point, page.points, page.distances.tolist(), strict=True))
         return Members(points, None if page.next is None else str(page.next))
 
     return json_response(await service.ask(name, members), with_coords=with_coords)

@@ -105,7 +105,7 @@ def _assign(answer: Answer, body: bytes) -> Response:
     for points in _positions(body, shape):
         rows, distances = Metric(shape.metric).assign(centers, points)
         columns = slots[rows].tolist(), ids[rows].tolist(), distances.tolist()
-        assignments += map(Assignment, *columns)
+        assignments += map(Assignment, *columns, strict=True)
     return json_response(Assignments(assignments, answer.as_of, answer.epoch))
 
 
@@ -128,7 +128,9 @@ def _nearest(live: FrozenPoints, shape: Shape, as_of: float, body: bytes) -> Res
                 413, f"with {len(live):,} live points, send at most {most:,} positions at a time"
             )
         ids, distances, payloads = live.nearest(points)
-        neighbors += map(Neighbor, ids.tolist(), distances.tolist(), map(as_sent, payloads))
+        neighbors += map(
+            Neighbor, ids.tolist(), distances.tolist(), map(as_sent, payloads), strict=True
+        )
     return json_response(Neighbors(neighbors, as_of))
 
 

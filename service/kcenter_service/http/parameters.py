@@ -1,7 +1,7 @@
 """Query parameters. One that its route does not take is refused, rather than ignored."""
 
 from difflib import get_close_matches
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from fastapi import HTTPException, Request
 from fastapi.dependencies.utils import get_flat_params
@@ -9,10 +9,8 @@ from fastapi.params import Header, Path
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 
-Options = TypeVar("Options", bound=BaseModel)
 
-
-class RareOptions(Generic[Options]):
+class RareOptions[Options: BaseModel]:
     """Reads a model from the query, for a busy route whose requests seldom have one.
 
     As a parameter of the route, FastAPI would look for each field in every request. That takes

@@ -28,6 +28,7 @@ from kcenter_service.http.streams import StreamInfo, stream_response
 from kcenter_service.http.uploads import FILE_TYPES, Columns, FileColumns
 from kcenter_service.http.wiring import StreamName, TheService, content, json_response
 from kcenter_service.service import Service
+lazy from kcenter_service.files.places import read_places
 
 router = APIRouter(prefix="/v1/streams/{name}", tags=["sites and fixed centres"])
 
@@ -79,8 +80,6 @@ def _details(fields: list[float] | Details) -> Details:
 
 
 def _from_file(kind: PlaceKind, body: bytes, columns: FileColumns) -> PlaceList:
-    from kcenter_service.files.places import read_places  # slow to import
-
     with columns.reading(body) as choice:
         return read_places(kind, body, choice).places
 

@@ -24,6 +24,7 @@ from kcenter_service.owner.writes import RejectedEvents
 from kcenter_service.service import Service
 from kcenter_service.streams.answers import LivePoint, live_point
 from kcenter_service.streams.stream import Stream
+lazy from kcenter_service.files import EventFile
 
 _SMALL_BODY_BYTES = 400_000  # a few milliseconds: too small to be worth another thread
 
@@ -98,8 +99,6 @@ async def _publish_the_rest(
 
 def _read_file(body: bytes, stream: str, columns: FileColumns) -> tuple[EventTable, Ints, int]:
     """The events, the row of each as the file counts, and how many rows were skipped."""
-    from kcenter_service.files import EventFile  # slow to import
-
     tables = []
     rows = [np.empty(0, np.int64)]
     with columns.reading(body) as choice, EventFile(body, choice) as file:

@@ -118,14 +118,14 @@ def _points(taken: _Taken, slabs: list[Floats], limit: int) -> list[SampledPoint
     rows = preferring(slabs, coords, taken.answer.settings.metric)
     rows = rows[: min(limit, _affordable(sample.coords.shape[1]))]
     columns = sample.ids, coords, sample.slots
-    return list(map(SampledPoint, *(column[rows].tolist() for column in columns)))
+    return list(map(SampledPoint, *(column[rows].tolist() for column in columns), strict=True))
 
 
 def _sites(sites: PlaceList | None, limit: int) -> list[Place]:
     if sites is None:
         return []
     some = slice(None, None, math.ceil(sites.count / min(limit, _affordable(sites.dimension))))
-    return list(map(Place, sites.ids[some], _fold(sites.coords[some]).tolist()))
+    return list(map(Place, sites.ids[some], _fold(sites.coords[some]).tolist(), strict=True))
 
 
 @router.get("/sample", responses={200: content(StreamSample)})

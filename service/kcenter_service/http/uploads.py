@@ -11,6 +11,7 @@ from pydantic import ConfigDict
 
 from kcenter_service.config.columns import ColumnChoice
 from kcenter_service.formats.decoder import is_arrow
+lazy from kcenter_service.files import FileError
 
 FILE_TYPES = (
     "text/csv",
@@ -41,8 +42,6 @@ class FileColumns(ColumnChoice):
 
     @contextlib.contextmanager
     def reading(self, body: bytes) -> Iterator[ColumnChoice]:
-        from kcenter_service.files import FileError  # slow to import
-
         try:
             yield self.split_at_commas()
         except FileError as error:

@@ -75,7 +75,7 @@ class Data:
         """Widened by this much, the bounds for these points hold for those that were sent."""
         return float(self.angle_error or 0.0) if metric == "cosine" else 0.0
 
-    def with_places(self, places: StreamPlaces) -> "Data":
+    def with_places(self, places: StreamPlaces) -> Data:
         data = replace(self)
         if sites := places.get("sites"):
             data.sites = sites.coords
@@ -87,7 +87,7 @@ class Data:
 
     def narrowed(
         self, ids: list[Any] | None, site_ids: list[Any] | None, fixed_ids: list[Any] | None
-    ) -> "Data":
+    ) -> Data:
         """The costs between these points and sites alone. None stands for all."""
         assert self.costs is not None
         names = self.names
@@ -126,7 +126,7 @@ class Data:
         return file.getvalue()
 
     @classmethod
-    def from_bytes(cls, stored: bytes) -> "Data":
+    def from_bytes(cls, stored: bytes) -> Data:
         with np.load(io.BytesIO(stored), allow_pickle=False) as members:
             columns: dict[str, Any] = {
                 name: _decoded(name, column) for name, column in members.items()

@@ -12,6 +12,7 @@ from kcenter.metrics import Metric, MetricName
 from kcenter_service.config.flags import Flag
 from kcenter_service.jobs.data import Data
 from kcenter_service.jobs.fair import SEED_FLAG, Seed
+lazy from kcenter.kernel import GranularBallMKKM, KernelClusteringWarning
 
 MAX_CLUSTERS = 1_000
 
@@ -64,8 +65,6 @@ class Kernel(msgspec.Struct, tag_field="kind", tag="kernel", forbid_unknown_fiel
             checked_points(data.points, Metric(self.metric), None)
 
     def run(self, data: Data, progress: Callable[[float], object]) -> KernelResult:
-        from kcenter.kernel import GranularBallMKKM, KernelClusteringWarning  # loads scikit-learn
-
         options = msgspec.structs.asdict(self)
         model = GranularBallMKKM(random_state=options.pop("seed"), **options)
         with warnings.catch_warnings(action="ignore", category=KernelClusteringWarning):
@@ -81,7 +80,9 @@ class Kernel(msgspec.Struct, tag_field="kind", tag="kernel", forbid_unknown_fiel
             objective=model.objective_history_.tolist(),
             warnings=[f"{missing:,} missing values were filled in"] * bool(missing)
             + list(model.warnings_),
-            balls=list(map(Ball, model.ball_labels_.tolist(), model.ball_sizes_.tolist())),
+            balls=list(
+                map(Ball, model.ball_labels_.tolist(), model.ball_sizes_.tolist(), strict=True)
+            ),
             ids=data.names,
             labels=model.labels_.tolist(),
             ball_membership=model.ball_membership_.tolist(),

@@ -25,7 +25,7 @@ class FrozenStream(NamedTuple):
     gather: Callable[[], LivePoints] | None
 
     @classmethod
-    def of(cls, stream: Stream, purpose: str) -> "FrozenStream":
+    def of(cls, stream: Stream, purpose: str) -> FrozenStream:
         model = stream.full_model(purpose)
         if model is None or not stream.has_had_points:
             return cls(stream.settings, stream.places, None, stream.offsets, 0, None)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from itertools import chain
 from typing import Annotated, Any, Self
 
 import msgspec
@@ -204,9 +203,9 @@ class Solve(msgspec.Struct, tag_field="kind", tag="solve", forbid_unknown_fields
         chosen = [None] * count if cover.indices is None else [choices[i] for i in cover.indices]
         names = [*chosen, *(data.fixed_ids or [])]
         positions = [each.tolist() for each in (cover.centers, data.fixed) if each is not None]
-        coords = list(chain(*positions)) or [None] * len(names)
+        coords = [*each for each in positions] or [None] * len(names)
         sizes = np.bincount(labels[np.isfinite(distances)], minlength=len(names)).tolist()
-        serving = list(map(SolvedCenter, names, coords, sizes))
+        serving = list(map(SolvedCenter, names, coords, sizes, strict=True))
         if cover.placement == "points" and cover.indices is not None:
             for center, row in zip(serving, cover.indices.tolist(), strict=False):
                 center.payload = data.payload(row)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -27,10 +27,8 @@ from kcenter_service.jobs.fair import Fair
 from kcenter_service.jobs.kernel import Kernel
 from kcenter_service.jobs.solve import Solve
 from kcenter_service.jobs.worker import KINDS, Task
-
-if TYPE_CHECKING:
-    from kcenter_service.files import Dataset
-
+lazy from kcenter_service.files import Dataset, FileError, read_dataset
+lazy from kcenter_service.files.costs import read_costs
 
 # A position, an object with an id and a position or, with costs, the id of a site.
 Place = list[float] | Event | int | str
@@ -179,18 +177,14 @@ def read_options(texts: Mapping[str, str]) -> tuple[Task, Upload]:
 
 
 def read_cost_file(source: Path | bytes) -> Data:
-    from kcenter_service.files.costs import read_costs  # slow to import
-
     table = read_costs(source)
     return Data(costs=table.costs, ids=table.ids, site_ids=table.site_ids)
 
 
 def read_file(
     task: Task, source: Path | bytes, choice: ColumnChoice, keep_rows: bool = False
-) -> tuple[Data, "Dataset"]:
+) -> tuple[Data, Dataset]:
     """With how the file was read. Longitude and latitude give the task its metric."""
-    from kcenter_service.files import FileError, read_dataset  # slow to import
-
     features = isinstance(task, Kernel) and task.metric is None
     mixed = task.metric == "gower"
     try:

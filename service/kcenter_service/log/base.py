@@ -68,7 +68,7 @@ class Digest(NamedTuple):
     hash: str
 
     @classmethod
-    def of(cls, record: Record) -> "Digest":
+    def of(cls, record: Record) -> Digest:
         content = b"%d %b %b" % (record.timestamp, record.key or b"", (record.value or b"")[:4096])
         return cls(record.offset, hashlib.sha256(content).hexdigest()[:32])
 

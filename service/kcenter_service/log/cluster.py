@@ -90,14 +90,14 @@ class Cluster:
         self._resources.push_async_callback(stop_client, consumer)
         return consumer
 
-    async def producer(self, topic: str) -> "Producer":
+    async def producer(self, topic: str) -> Producer:
         producer = Producer(self, topic)
         if limit := (await self.config(topic)).get("max.message.bytes"):
             producer.size_limit = min(_MOST_RECORD_BYTES, int(limit) - _FRAMING_BYTES)
         self._resources.push_async_callback(producer.close)
         return producer
 
-    def topic(self, name: str) -> "Topic":
+    def topic(self, name: str) -> Topic:
         return self._topics.setdefault(name, Topic(self, name))
 
     async def topic_names(self) -> list[str]:

@@ -112,7 +112,7 @@ class KafkaLog(Topic):
             # A process that was frozen also finds its time up, but by far more.
             self._broker_silent = time.monotonic() - started < 1.5 * patience
             return False
-        except (KafkaError, LogUnavailable):
+        except KafkaError, LogUnavailable:
             self._broker_silent = False
             return False
         if assigned is self._assigned:

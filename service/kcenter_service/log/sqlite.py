@@ -10,7 +10,7 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 
@@ -35,8 +35,6 @@ CREATE TABLE upgrade AS SELECT coalesce(max(offset) + 1, 0) AS first_offset FROM
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
-
-Result = TypeVar("Result")
 
 
 class _Row(NamedTuple):
@@ -72,7 +70,7 @@ class SqliteLog:
     def end_offsets(self) -> dict[int, int]:
         return {0: self._end_offset}
 
-    async def _run(self, job: Callable[[], Result]) -> Result:
+    async def _run[Result](self, job: Callable[[], Result]) -> Result:
         return await asyncio.get_running_loop().run_in_executor(self._thread, job)
 
     async def open(self) -> None:

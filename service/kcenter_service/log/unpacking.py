@@ -71,7 +71,7 @@ class Unpacker:
             self.seek_back(positions)
             self._most_records = max(1, self._most_records // 4)
             return {}
-        except (UnicodeDecodeError, BatchTooLarge):
+        except UnicodeDecodeError, BatchTooLarge:
             self.seek_back(positions)
             new_allowance()
             return {p: await _one_by_one(self._consumer, p) for p in positions}

@@ -54,7 +54,7 @@ class Occupant(NamedTuple):
     details: int
 
     @classmethod
-    def of(cls, center: msgspec.Raw) -> "Occupant":
+    def of(cls, center: msgspec.Raw) -> Occupant:
         text = msgspec.json.decode(center, type=_CenterText)
         details = bytes(text.payload), bytes(text.expires_at)
         return cls(text.id, hash(bytes(text.coords)), hash(details))
@@ -74,7 +74,7 @@ def note_record(occupants: Occupants, record: Record) -> None:
         return
     try:
         occupant = Occupant.of(msgspec.json.decode(record.value, type=SlotRecord).center)
-    except (msgspec.MsgspecError, ValueError, RecursionError):
+    except msgspec.MsgspecError, ValueError, RecursionError:
         occupant = _UNKNOWN
     occupants[name, int(slot)] = occupant
 
@@ -87,7 +87,7 @@ class _Progress(NamedTuple):
     details: int  # changes with what is no change to the feed, such as a renewal
 
     @classmethod
-    def of(cls, latest: Publishable) -> "_Progress":
+    def of(cls, latest: Publishable) -> _Progress:
         solution = latest.answer.solution
         ids = *solution.ids.tolist(), *solution.fixed.ids.tolist()
         payloads = *solution.payloads, *solution.fixed.payloads

@@ -34,7 +34,7 @@ class _Version(NamedTuple):
     offset: int
 
     @classmethod
-    def of(cls, partition: Partition) -> "_Version":
+    def of(cls, partition: Partition) -> _Version:
         changes = partition.changes + sum(d.changes for d in list(partition.detached.values()))
         center_changes = sum(stream.feed.sequence for stream in partition.all_streams)
         return cls(changes, center_changes, partition.cursor.offset)

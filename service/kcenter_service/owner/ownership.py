@@ -9,7 +9,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Coroutine, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from kcenter_service.config.server import Settings
 from kcenter_service.errors import NotReady
@@ -39,7 +39,6 @@ _REBALANCING = "the replicas are sharing out the partitions"
 _RESTORING = "is being restored"
 _RETRYABLE_ERRORS = LogBroken, LogUnavailable, StorageUnavailable, NotReady
 
-Result = TypeVar("Result")
 logger = logging.getLogger(__name__)
 
 
@@ -141,7 +140,7 @@ class Ownership:
             raise NotReady(f"partition {number} has moved; if this lasts, check `advertise`")
         return self._pipeline.partitions[number]
 
-    async def unless_reassigned(self, work: Coroutine[Any, Any, Result]) -> Result:
+    async def unless_reassigned[Result](self, work: Coroutine[Any, Any, Result]) -> Result:
         """So that nothing goes on waiting for a replica that the group has given up on."""
         task = asyncio.create_task(work)
         reassigned = asyncio.create_task(self.reassigned.next.wait())

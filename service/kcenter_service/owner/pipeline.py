@@ -11,7 +11,6 @@ import logging
 import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import anyio.to_thread
 
@@ -29,7 +28,6 @@ from kcenter_service.waiting import Signal, growing_pauses, wait_for_event
 REFRESH_INTERVAL_S = 0.9
 _INTERRUPT_INTERVAL_S = 0.1
 
-Result = TypeVar("Result")
 WriteResults = dict[tuple[int, str], WriteResult]  # a handover may apply a record again
 logger = logging.getLogger(__name__)
 
@@ -75,7 +73,7 @@ class Pipeline:
 
     # The writer thread.
 
-    async def on_writer(self, job: Callable[..., Result], *arguments: object) -> Result:
+    async def on_writer[Result](self, job: Callable[..., Result], *arguments: object) -> Result:
         """Jobs run in the order in which they were given, between two batches."""
         return await asyncio.wrap_future(self._writer.submit(job, *arguments))
 
@@ -143,7 +141,7 @@ class Pipeline:
 
     # Questions.
 
-    async def on_stream(
+    async def on_stream[Result](
         self, partition: Partition, name: str, job: Callable[[StreamSet], Result]
     ) -> Result:
         """Run a job where the stream is, or would be: on the writer, or on a thread of its own."""
@@ -159,7 +157,7 @@ class Pipeline:
                     return await self.on_writer(on_partition)
                 return await self.on_detached(partition, detached, lambda it: _caught_up(it, job))
 
-    async def on_detached(
+    async def on_detached[Result](
         self,
         partition: Partition,
         detached: DetachedStream,
@@ -249,7 +247,7 @@ class Pipeline:
             await self.on_writer(go_back)
 
 
-def _caught_up(detached: DetachedStream, job: Callable[[StreamSet], Result]) -> Result:
+def _caught_up[Result](detached: DetachedStream, job: Callable[[StreamSet], Result]) -> Result:
     if not detached.suspension:
         detached.catch_up()
     detached.check_not_suspended()

@@ -76,7 +76,7 @@ class SmallWrites:
             events["row"] = np.arange(len(events), dtype=np.int32)
         try:
             needed = await self._check(events)
-        except (BadEvent, Backlog, Conflict):
+        except BadEvent, Backlog, Conflict:
             if len(requests) == 1:
                 raise
             await asyncio.gather(*(self._answer([request]) for request in requests))

@@ -51,7 +51,7 @@ class Applied(NamedTuple):
     faults: Mapping[int, str]  # by row, for those that were rejected after all
 
     @classmethod
-    def concat(cls, parts: Sequence["Applied"]) -> "Applied":
+    def concat(cls, parts: Sequence[Applied]) -> Applied:
         faults: dict[int, str] = {}
         start = 0
         for part in parts:

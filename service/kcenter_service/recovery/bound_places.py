@@ -19,6 +19,8 @@ from kcenter_service.events.places import (
     StreamPlaces,
 )
 from kcenter_service.streams.configuration import Configuration
+lazy from kcenter_service.files import FileError
+lazy from kcenter_service.files.places import read_places
 
 
 def places_of(bindings: Sequence[Binding]) -> dict[str, StreamPlaces]:
@@ -46,9 +48,6 @@ def _checked_places(binding: Binding) -> StreamPlaces:
 def _read(kind: PlaceKind, given: Path | list[Any]) -> PlaceList:
     if not isinstance(given, Path):
         return PlaceList.of(kind, msgspec.json.decode(msgspec.json.encode(given), type=GivenPlaces))
-    from kcenter_service.files import FileError  # slow to import
-    from kcenter_service.files.places import read_places
-
     try:
         return read_places(kind, given).places
     except FileError as error:

@@ -90,7 +90,7 @@ class Checkpoint(msgspec.Struct):
     rejections: dict[str, list[Rejection]] = {}
 
     @staticmethod
-    def from_bytes(data: bytes) -> "Checkpoint":
+    def from_bytes(data: bytes) -> Checkpoint:
         header = data[len(_SIGNATURE) : _HEADER_BYTES]
         content = memoryview(data)[_HEADER_BYTES:]
         if not data.startswith(_SIGNATURE) or zlib.crc32(content).to_bytes(4) != header[4:]:
@@ -103,7 +103,7 @@ class Checkpoint(msgspec.Struct):
             raise CorruptCheckpoint(str(error)) from None
         return checkpoint
 
-    def restore_streams(self) -> "Restored":
+    def restore_streams(self) -> Restored:
         """Uses their snapshots up, so that the arrays need not all be in memory twice."""
         streams = {name: _restored(name, self.streams.pop(name)) for name in list(self.streams)}
         for name, detached in self.detached.items():

@@ -8,7 +8,6 @@ import asyncio
 import logging
 import re
 from collections.abc import Callable
-from typing import TypeVar
 
 from kcenter_service.metrics import Metrics
 from kcenter_service.recovery.checkpoint import Checkpoint, CorruptCheckpoint, Stored
@@ -17,7 +16,6 @@ from kcenter_service.storage import Storage, StorageUnavailable
 KEPT = 3
 _NAME = re.compile(r"([0-9]{20})-([0-9]{20})\.checkpoint")
 
-Result = TypeVar("Result")
 logger = logging.getLogger(__name__)
 
 
@@ -40,7 +38,9 @@ class CheckpointStore:
         names = (_NAME.fullmatch(key.rpartition("/")[2]) for key in keys)
         return sorted((Stored(int(name[1]), int(name[2])) for name in names if name), reverse=True)
 
-    async def load(self, partition: int, restore: Callable[[Checkpoint], Result]) -> Result | None:
+    async def load[Result](
+        self, partition: int, restore: Callable[[Checkpoint], Result]
+    ) -> Result | None:
         """What `restore` makes of the highest valid checkpoint. It runs on another thread."""
 
         def read(data: bytes, offset: int) -> Result:

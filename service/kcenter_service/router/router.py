@@ -11,7 +11,6 @@ import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import msgspec
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
@@ -44,7 +43,6 @@ _GATHERED_EVENTS = 24_000
 _GATHERED_PER_STREAM = 200
 _GATHERED_BYTES = 16 << 20
 
-Result = TypeVar("Result")
 logger = logging.getLogger(__name__)
 
 
@@ -200,7 +198,7 @@ class Router:
         for route in routes:
             route.acknowledged = route.sent
 
-    async def _on_thread(self, work: Callable[..., Result], *arguments: object) -> Result:
+    async def _on_thread[Result](self, work: Callable[..., Result], *arguments: object) -> Result:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
 
     # Commits.

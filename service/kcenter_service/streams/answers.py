@@ -65,7 +65,7 @@ class Bounds(NamedTuple):
     lower_bound: float
     radius: float
 
-    def widened(self, rounding_error: float) -> "Bounds":
+    def widened(self, rounding_error: float) -> Bounds:
         """From the bounds for rounded points, those for the points as they were sent."""
         if self.radius == 0:
             return self
@@ -82,7 +82,7 @@ class Witnesses(msgspec.Struct, omit_defaults=True):
     coords: list[list[float]] | None = None  # in a stream's answer, whose points may soon be gone
 
     @classmethod
-    def of(cls, certificate: Certificate | None, settings: StreamSettings) -> "Witnesses":
+    def of(cls, certificate: Certificate | None, settings: StreamSettings) -> Witnesses:
         """From a stream's certificate."""
         k = settings.k
         if certificate is None or certificate.coords is None:
@@ -143,7 +143,9 @@ class Answer(NamedTuple):
         worst = None
         if solution.worst_id is not None and solution.worst_point is not None:
             worst = Place(solution.worst_id, solution.worst_point.tolist())
-        outliers = map(Place, solution.outlier_ids.tolist(), solution.outlier_points.tolist())
+        outliers = map(
+            Place, solution.outlier_ids.tolist(), solution.outlier_points.tolist(), strict=True
+        )
         bounds = self.bounds
         return Centers(
             centers=centers_in(solution, slice(None), self.travel),
@@ -174,7 +176,7 @@ def as_sent(payload: object) -> msgspec.Raw | None:
 def _fixed_centers(solution: Solution) -> list[FixedCenter]:
     fixed = solution.fixed
     columns = (column.tolist() for column in (fixed.slots, fixed.ids, fixed.centers, fixed.sizes))
-    return list(map(FixedCenter, *columns, map(as_sent, fixed.payloads)))
+    return list(map(FixedCenter, *columns, map(as_sent, fixed.payloads), strict=True))
 
 
 def centers_in(solution: Solution, rows: slice, travel: Travel | None) -> list[Center]:
@@ -189,6 +191,7 @@ def centers_in(solution: Solution, rows: slice, travel: Travel | None) -> list[C
             unknown if solution.sizes is None else solution.sizes[rows].tolist(),
             map(as_sent, solution.payloads[rows]),
             unknown if travel is None else travel.last_moves[rows].tolist(),
+            strict=False,
         )
     )
 

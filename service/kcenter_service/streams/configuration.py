@@ -28,7 +28,7 @@ class Configuration(NamedTuple):
 
     def updated(
         self, update: dict[str, Any], changes: PlaceChanges, *, has_points: bool = False
-    ) -> "Configuration":
+    ) -> Configuration:
         """The configuration after a change. Raises if the change is not allowed."""
         places = changed(self.places, changes)
         settings = self._settings_after(update, places, has_points)
@@ -58,7 +58,7 @@ class Configuration(NamedTuple):
             update = dict.fromkeys(self.inferred) | update
         return _shaped_by(old.updated(update), places)
 
-    def with_first_points(self, settings: StreamSettings) -> "Configuration":
+    def with_first_points(self, settings: StreamSettings) -> Configuration:
         """`settings` has the metric and dimension that those points decided."""
         return Configuration(settings, self.places, inferred=self._unset)
 
@@ -75,7 +75,7 @@ class Configuration(NamedTuple):
             self._place(model)
         return model
 
-    def update_model(self, model: PartitionedKCenter, old: "Configuration") -> None:
+    def update_model(self, model: PartitionedKCenter, old: Configuration) -> None:
         """Tell a model what has changed. It keeps its points."""
         settings = self.settings
         wanted = (settings.k, settings.epsilon, settings.outliers)

@@ -69,9 +69,9 @@ class Arrivals(NamedTuple):
 class Step(NamedTuple):
     """One thing to do to the streams, with the cursor before and after it."""
 
-    before: "Cursor"
+    before: Cursor
     action: Arrivals | Setup | Configure | Delete | None
-    after: "Cursor"
+    after: Cursor
 
 
 class Cursor(msgspec.Struct):
@@ -87,7 +87,7 @@ class Cursor(msgspec.Struct):
     waived_before: int = -1  # the log lost its records before this, so each mark may skip one gap
 
     @classmethod
-    def first(cls, partition: int, offset: int, setup: Setup) -> "Cursor":
+    def first(cls, partition: int, offset: int, setup: Setup) -> Cursor:
         """`setup` serves only until the log gives one."""
         cursor = cls(partition, offset, replace(setup, revision=0, inputs={}))
         cursor._take_setup(replace(setup, revision=0))
@@ -130,7 +130,7 @@ class Cursor(msgspec.Struct):
         if cursor.offset < batch.stop:
             yield Step(cursor, None, replace(cursor, offset=batch.stop))
 
-    def _copy(self) -> "Cursor":
+    def _copy(self) -> Cursor:
         marks = {topic: dict(marks) for topic, marks in self.marks.items()}
         return replace(self, marks=marks, count_from=dict(self.count_from))
 

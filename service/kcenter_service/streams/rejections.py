@@ -37,7 +37,7 @@ class RejectedEvents(NamedTuple):
     @classmethod
     def of(
         cls, stream: str, topic: str | None, events: EventTable, faults: Faults
-    ) -> "RejectedEvents":
+    ) -> RejectedEvents:
         indices = sorted(faults)
         events = events.take(np.array(indices)).trimmed()
         in_order = [faults[index] for index in indices]

@@ -162,7 +162,7 @@ class Stream:
         elif isinstance(self._model, PartitionedKCenter):
             new.update_model(self._model, old)
 
-    def emptied(self, update: dict[str, Any], changes: PlaceChanges) -> "Stream":
+    def emptied(self, update: dict[str, Any], changes: PlaceChanges) -> Stream:
         """A new stream with this one's configuration, after an update that may change its shape."""
         stream = Stream(self.name, self.settings)
         stream.configuration = self.configuration
@@ -382,7 +382,7 @@ class Stream:
         return msgspec.structs.replace(saved, positions=model.positions())
 
     @classmethod
-    def restored(cls, name: str, snapshot: StreamSnapshot) -> "Stream":
+    def restored(cls, name: str, snapshot: StreamSnapshot) -> Stream:
         """Raises ValueError if the snapshot is malformed."""
         stream = cls(name, StreamSettings.stored(snapshot.settings), snapshot.generation)
         stream.feed = Feed(snapshot.slot_centers)

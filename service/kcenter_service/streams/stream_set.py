@@ -4,7 +4,7 @@ import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import ValidationError
@@ -29,8 +29,6 @@ from kcenter_service.streams.stream import Stream
 # Among this many streams, one with this few points rests after each use.
 _MANY_STREAMS = 250
 _TINY_POINTS = 16
-
-Result = TypeVar("Result")
 
 
 class Context(NamedTuple):
@@ -80,7 +78,7 @@ class StreamSet(ABC):
     def names(self) -> Iterable[str]:
         return self.streams
 
-    def ask(self, name: str, question: Callable[[Stream], Result]) -> Result:
+    def ask[Result](self, name: str, question: Callable[[Stream], Result]) -> Result:
         """Put a question to a stream, which is first brought up to the present."""
         if (stream := self.streams.get(name)) is None:
             raise NotFound(f"there is no stream {name}{self._why_missing(name)}")

@@ -19,7 +19,7 @@ class Travel(msgspec.Struct, frozen=True):
     last_moves: np.ndarray
     total: float
 
-    def after(self, solution: Solution, metric: MetricName) -> "Travel":
+    def after(self, solution: Solution, metric: MetricName) -> Travel:
         """A slot that was vacant opens without a move."""
         slots = solution.slots
         positions = solution.centers
@@ -33,7 +33,7 @@ class Travel(msgspec.Struct, frozen=True):
         last_moves[new] = np.where(lengths > 0, lengths, self.last_moves[old])
         return Travel(slots, positions, last_moves, self.total + float(lengths.sum()))
 
-    def way_to(self, solution: Solution, metric: MetricName) -> "Travel":
+    def way_to(self, solution: Solution, metric: MetricName) -> Travel:
         """With the moves that would take the centres there, which are not added to the total."""
         rested = Travel(self.slots, self.positions, np.zeros(len(self.slots)), 0.0)
         return msgspec.structs.replace(rested.after(solution, metric), total=self.total)
