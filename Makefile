@@ -10,7 +10,7 @@ demo: .venv/base
 	$(BIN)/kcenter demo $(ARGS)
 
 test: .venv/with-test
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: .venv/with-lint
 	$(BIN)/ruff check

@@ -4,6 +4,7 @@
 """
 
 import contextlib
+import fcntl
 import hashlib
 import re
 import secrets
@@ -97,7 +98,10 @@ def write_certificates(folder):
 
 
 def fetch_jars(pom, folder):
-    if not folder.is_dir():
+    with pom.open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # another test process may be fetching them
+        if folder.is_dir():
+            return
         partial = folder.with_suffix(".partial")
         goal = ["dependency:copy-dependencies", "-DincludeScope=runtime"]
         subprocess.run(

@@ -312,3 +312,14 @@ def test_no_record_makes_the_decoder_fail(format):
     records += [record(None, key=b'{"a":' * depth + b"1" + b"}" * depth) for depth in (900, 9_000)]
     found = read(*records, format=format, stream="in-{city}", id_from_key=True)
     assert len(found) >= len(records)
+
+
+@pytest.mark.parametrize("depth", [3_000, 30_000, 400_000])
+@pytest.mark.parametrize("format", ["plain", "debezium"])
+@pytest.mark.parametrize("field", ["id", "lon", "note"])
+def test_deep_nesting_is_a_rejection_whether_or_not_the_decoder_can_take_it(depth, format, field):
+    deep = "[" * depth + "]" * depth
+    row = json.dumps(ROW | {field: "DEEP"}).replace('"DEEP"', deep)
+    records = record(row.encode()), record(None, key=f'{{"id": {deep}}}'.encode())
+    results = read(*records, format=format, fields=FIELDS | {"payload": "."})
+    assert [type(result) for result in results[-2:]] == [str, str]

@@ -175,12 +175,12 @@ def test_a_full_disk_refuses_writes_and_keeps_the_old_checkpoints(tmp_path):
     kept = {path: path.read_bytes() for path in checkpoints(tmp_path)}
     with running_process(data_dir=tmp_path, checkpoint_interval=2) as service:
         service.publish("s", *traffic.events(100))
-        resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (2000, -1))
+        resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (2000, resource.RLIM_INFINITY))
         assert service.post("s/points", json=POINT | {"timestamp": 1}).status_code == 503
         eventually(lambda: service.metric("kcenter_checkpoints_total", outcome="failed"))
         assert {path: path.read_bytes() for path in checkpoints(tmp_path)} == kept
         traffic.check(service, "s")
-        resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (-1, -1))
+        resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
         service.publish("s", *traffic.events(100))
         traffic.check(service, "s")
 

@@ -264,7 +264,7 @@ def many_rows(count: int) -> bytes:
 
 def test_large_gzip_comes_in_ordered_batches_with_progress(tmp_path: Path) -> None:
     path = tmp_path / "points.CSV.GZ"
-    path.write_bytes(gzip.compress(many_rows(200_000), 1))
+    path.write_bytes(gzip.compress(many_rows(200_000), 0))  # so that read-ahead is a small share
     with EventFile(path) as file:
         batches = [(batch.events, file.fraction_read) for batch in file.batches()]
     assert [event.id for batch, _ in batches for event in batch] == list(range(200_000))

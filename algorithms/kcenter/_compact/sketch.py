@@ -21,7 +21,7 @@ from kcenter.metrics import Metric
 
 FLUSH_COUNT = 1024
 _OBJECTS = ("ids", "payloads")
-_OVERHEAD_BYTES = 1_700  # a sketch's Python objects, as measured
+_OVERHEAD_BYTES = 1_100  # a sketch's Python objects, as measured
 
 
 class Arrivals(NamedTuple):

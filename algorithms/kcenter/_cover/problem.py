@@ -28,11 +28,14 @@ _ARC_ERROR = 1e-7  # at worst, between antipodes
 _MOST_OUTLIERS_APART = 1000  # with more, far-apart witnesses are slow to find and prove little
 _LEAST_RADIUS = 1e-150  # below this, squares lose their digits
 
+# A named tuple evaluates its annotations, and would import SciPy at once. An alias waits.
+type SparseMatrix = csr_array[np.float64]
+
 
 class Limits(NamedTuple):
     """Linear side constraints: the rows of the chosen centres add up to between least and most."""
 
-    matrix: csr_array[np.float64]  # a row for each allowed centre, a column for each constraint
+    matrix: SparseMatrix  # a row for each allowed centre, a column for each constraint
     least: Floats  # finite, like `most`
     most: Floats
 

@@ -30,7 +30,7 @@ from kcenter.metrics import Metric, MetricName
 
 # Some sources, each with its rows of a batch in order. A source may be listed more than once.
 SourceRows = Sequence[tuple[int, slice | Ints]]
-_OVERHEAD_BYTES = 1_300  # a model's Python objects, as measured
+_OVERHEAD_BYTES = 900  # a model's Python objects, as measured
 _ALL_EXPIRED = (
     "every one of these points has expired already, so none is kept. expires_at is a time on the "
     "clock of advance(); for a lifetime, pass ttl="

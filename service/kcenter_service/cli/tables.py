@@ -93,4 +93,6 @@ def table(answer: dict[str, Any], spell_time: Callable[[float | str], str] = mom
         expires = spell_time(center["expires_at"]) if "expires_at" in center else "fixed"
         cells = str(center["slot"]), printable(center["id"]), printable(center["size"])
         rows.append([*cells, expires, _place(center)])
+    if answer["placement"] == "anywhere" and not answer["fixed"]:  # no ids, and no expiries
+        rows = [[slot, size, place] for slot, _, size, _, place in rows]
     return aligned(rows)
