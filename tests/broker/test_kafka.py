@@ -40,8 +40,8 @@ def test_answers_over_four_partitions_are_certified_throughout_a_real_stream(
                     for id, row in events
                 )
             )
-            topic.wait_for(service)
-            answer, sent = service.centers(name), rows[: ids[-1] + 1]
+            answer = topic.answer(service, name)
+            sent = rows[: ids[-1] + 1]
             live = np.flatnonzero(sent[:, 1] > sent[:, 0].max())
             assert answer["as_of"] == sent[:, 0].max()
             assert answer["live_points"] == (len(live) if mode == "full" else None)

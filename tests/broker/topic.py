@@ -26,7 +26,10 @@ class Topic:
         assert self.producer.flush(30) == 0
 
     def wait_for(self, service):
-        """Until every partition that it owns has all that was sent."""
+        """Until every partition that it owns has all that was sent.
+
+        A stream that was asked just before may still repeat that answer, so use `answer` for it.
+        """
 
         def has_all(partition):
             offsets = partition.cursor.offsets(self.name)
