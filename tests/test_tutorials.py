@@ -21,7 +21,9 @@ def worst_radius_and_travel(replay):
 def test_the_readme_starts_the_demo(tmp_path):
     with following("README.md", tmp_path) as reader:
         demo = reader.start()
-        demo.wait_for(f"Watch them at {reader.url}/#orders\n… live points, radius …")
+        demo.wait_for(
+            f"Watch them at {reader.url}/#orders\nslot size coords\n… live points, radius …"
+        )
         assert "<html" in httpx.get(reader.url).text
         assert live_points(reader.url, "orders")
         demo.press_ctrl_c()

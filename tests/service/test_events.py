@@ -40,7 +40,7 @@ def test_expiries_are_read(fields, settings, expiry):
         (b'[{"id":8,"coords":[8,0],"ttl":9},\n{"id":9,"coords":[9,0],"ttl":9}', "not a JSON event"),
         (b'{"coords":[NaN,0],"ttl":9}', "not a JSON event"),
         (b'{"coords":[0,0],"ttl":9,"payload":"\xff"}', "UTF-8"),
-        (b'{"payload":' + b"[" * 100_000 + b"]" * 100_000 + b"}", "is nested"),
+        pytest.param(b'{"payload":' + b"[" * 800_000, "nested too deeply", id="endless"),
         (None, "id: a tombstone needs"),
         (event(9, "3"), "coords: Expected `float`"),
         (event(9, True), "coords: Expected `float`"),
